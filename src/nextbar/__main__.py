@@ -1,0 +1,3 @@
+from nextbar.cli.main import main
+
+main()

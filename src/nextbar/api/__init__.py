@@ -1,0 +1,1 @@
+"""What users hold: the forecaster, the backtest and their results."""

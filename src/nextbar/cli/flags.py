@@ -1,0 +1,62 @@
+"""Turn dataclasses of options into a command's flags."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import Field, fields
+from pathlib import Path
+from typing import Annotated, Any, get_args, get_origin
+
+import typer
+
+from nextbar.options import flag
+
+Sources = Annotated[
+    list[Path],
+    typer.Argument(metavar="PRICES...", help="Price files, a folder of them, or - for standard input."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+
+
+def with_flags(**panels: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Add a flag for every field of each dataclass, under its keyword as a heading in the help.
+
+    The command's `**options` receives only the flags that were given, unchecked, so that the
+    dataclass stays the one place for defaults and validation.
+    """
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
+        added = [_parameter(field, panel) for panel, kind in panels.items() for field in fields(kind)]
+        optional = {parameter.name for parameter in added}
+
+        @functools.wraps(command)
+        def run(**values: Any) -> None:
+            command(**{k: v for k, v in values.items() if k not in optional or v not in (None, [])})
+
+        run.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + added}
+        return run
+
+    return decorate
+
+
+def _parameter(field: Field[Any], panel: str) -> inspect.Parameter:
+    kinds = (field.type, *get_args(field.type))
+    name = flag(field.name)
+    given: Any = str | None
+    if bool in kinds:
+        given, name = bool | None, f"{name}/--no-{name[2:]}"
+    elif tuple in map(get_origin, kinds):
+        given = list[str] | None
+    metavar = "N" if int in kinds else "X" if float in kinds else "TEXT"
+    declaration = typer.Option(
+        name,
+        help=field.metadata["description"],
+        metavar=None if bool in kinds else field.metadata.get("metavar", metavar),
+        show_default=str(field.default) if field.default else False,
+        rich_help_panel=panel,
+    )
+    return inspect.Parameter(
+        field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[given, declaration]
+    )

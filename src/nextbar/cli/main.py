@@ -1,0 +1,27 @@
+"""The `nextbar` command: its subcommands, and how errors and notes reach the user."""
+
+import logging
+import sys
+
+import typer
+
+from nextbar.cli.console import NoteHandler, show_error
+from nextbar.errors import InputError
+
+app = typer.Typer(
+    help="Forecast prices with recurrent networks, with the evidence of whether to believe them.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    logger = logging.getLogger("nextbar")
+    logger.handlers = [NoteHandler()]
+    logger.setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="nextbar")
+    except InputError as error:
+        show_error(error)
+        sys.exit(2)

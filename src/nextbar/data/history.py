@@ -1,0 +1,25 @@
+"""One series as plain arrays: all that the layers above need to know about a file."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class History:
+    """The bars of one series, oldest first. Every value depends only on its own bar and earlier ones."""
+
+    name: str
+    time: NDArray[np.datetime64]  # microseconds, strictly increasing; UTC where the file has a time zone
+    close: NDArray[np.float64]  # as quoted and finite, but possibly zero or negative
+    # As quoted; NaN where the file has no value or the value cannot be trusted.
+    open: NDArray[np.float64]
+    high: NDArray[np.float64]
+    low: NDArray[np.float64]
+    volume: NDArray[np.float64]
+    # A holder's gross return is close[t] * adjustment[t] / close[t - 1]: 4 on a 4:1 split, usually 1.
+    adjustment: NDArray[np.float64]
+
+    def __len__(self) -> int:
+        return len(self.time)

@@ -1,0 +1,1 @@
+"""Populations of recurrent networks. Tensors only: nothing here knows about prices."""

@@ -1,0 +1,1 @@
+"""Judging forecasts: scores, significance and the verdict."""

@@ -1,0 +1,1 @@
+"""Prices to causal inputs and dated labels. Nothing here is fitted."""

@@ -1,0 +1,46 @@
+"""Options declared once, as dataclass fields, for Python, the command line and config files.
+
+Plain dataclasses keep `--help` quick: pydantic loads only when values are checked.
+"""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import field, fields
+from typing import Any, TypeVar
+
+from nextbar.errors import InputError
+
+Options = TypeVar("Options")
+
+
+def option(default: Any, description: str, **constraints: Any) -> Any:
+    """A field with its help text, an optional `metavar`, and pydantic's constraints such as `ge`."""
+    return field(default=default, metadata={"description": description, **constraints})
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def names(kind: Any) -> list[str]:
+    return [declared.name for declared in fields(kind)]
+
+
+def validate(kind: type[Options], values: Mapping[str, Any]) -> Options:
+    """Build `kind` from loosely typed values, or say which option is wrong."""
+    from pydantic import TypeAdapter, ValidationError
+
+    for name in values:
+        if name not in names(kind):
+            close = difflib.get_close_matches(name, names(kind), n=1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(names(kind))}."
+            raise InputError(f"there is no option {name!r}.\n{hint}")
+    try:
+        return TypeAdapter(kind).validate_python(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        reason = first["msg"].removeprefix("Value error, ")
+        if first["loc"]:
+            name = str(first["loc"][0])
+            reason = f"{flag(name)} cannot be {values[name]!r}: {reason[0].lower()}{reason[1:]}."
+        raise InputError(reason) from None

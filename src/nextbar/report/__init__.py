@@ -1,0 +1,1 @@
+"""Tables to terminal text, plots, pages and files."""

@@ -1,0 +1,42 @@
+"""Write results so that a failure leaves the earlier ones whole, and users' text stays text."""
+
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from nextbar.errors import InputError
+
+Writer = Callable[[Path], object]
+
+_FORMULA_START = r"^(?=[=+\-@\t\r])"
+
+
+def write_files(folder: Path, writers: Mapping[str, Writer]) -> None:
+    """Write each named file into `folder`. None replaces an earlier file until all are complete."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in writers:
+            if (folder / name).is_dir():
+                raise InputError(f"cannot write {folder / name}: it is a folder.")
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".nextbar-") as staging:
+            for name, write in writers.items():
+                write(Path(staging, name))
+            for name in writers:
+                Path(staging, name).replace(folder / name)
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror or error}.") from error
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """ISO times, and an apostrophe before any text that a spreadsheet would run as a formula."""
+    cells = pd.DataFrame({index: _as_cells(column) for index, (_, column) in enumerate(table.items())})
+    header = list(_as_cells(pd.Series(table.columns, dtype=str)))
+    cells.to_csv(path, index=False, header=header)
+
+
+def _as_cells(column: pd.Series) -> pd.Series:
+    if pd.api.types.is_numeric_dtype(column) or pd.api.types.is_datetime64_any_dtype(column):
+        return column
+    return column.astype("string").str.replace(_FORMULA_START, "'", regex=True)
