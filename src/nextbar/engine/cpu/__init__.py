@@ -1,0 +1,1 @@
+"""Numba kernels for the CPU, and the autograd operations that call them."""

@@ -1,0 +1,101 @@
+"""One recurrent layer for a whole population, as a single autograd operation."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import as_strided
+from torch.autograd.function import once_differentiable
+
+from nextbar.engine.cells import CELLS
+from nextbar.engine.cpu.buffers import empty, in_whole_vectors
+from nextbar.engine.cpu.time_loop import backward_kernel, forward_kernel
+from nextbar.engine.cpu.vectors import padded
+from nextbar.engine.threads import share_out
+
+
+class Recurrence(torch.autograd.Function):
+    """The arguments and results of `nextbar.engine.recurrence.recur`, which checks their shapes."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        name: str,
+        x: torch.Tensor,
+        w_input: torch.Tensor,
+        w_hidden: torch.Tensor,
+        initial: torch.Tensor | None,
+        lengths: torch.Tensor | None,
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        cell, (members, steps, batch, _) = CELLS[name], x.shape
+        hidden = w_hidden.shape[1] - 1
+        states = empty(members, cell.states, steps + 1, batch, padded(hidden))
+        states[:, :, 0] = 0 if initial is None else in_whole_vectors(initial, padded(hidden))
+        if any(ctx.needs_input_grad):
+            kept = empty(members, steps, batch, cell.kept * padded(hidden))
+        else:
+            kept = _repeated(empty(batch, cell.kept * padded(hidden)), members, steps)
+        ends = np.full((members, batch), steps) if lengths is None else lengths.numpy()
+        arrays = (x.detach().numpy(), ends, w_input.detach().numpy(), w_hidden.detach().numpy(), states, kept)
+        _run(forward_kernel(name), arrays)
+
+        output, final = (
+            torch.from_numpy(part[..., :hidden]) for part in (states[:, 0, 1:], states[:, :, -1])
+        )
+        ctx.name = name
+        ctx.set_materialize_grads(False)
+        # Saved as tensors, so that autograd frees them after the backward pass and notices edits in place.
+        ctx.save_for_backward(
+            x, torch.from_numpy(ends), w_input, w_hidden, *map(torch.from_numpy, arrays[4:]), output
+        )
+        return output, final
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, d_output: torch.Tensor | None, d_final: torch.Tensor | None) -> tuple[Any, ...]:
+        arrays = tuple(tensor.detach().numpy() for tensor in ctx.saved_tensors[:-1])
+        x, _, w_input, w_hidden, states, _ = arrays
+        members, steps, batch, inputs = x.shape
+        hidden, units = w_hidden.shape[1] - 1, states.shape[4]
+        _, wants_x, _, _, wants_initial, _ = ctx.needs_input_grad
+
+        if d_output is None:
+            d_steps = _repeated(np.zeros((batch, units), np.float32), members, steps)
+        else:
+            d_steps = in_whole_vectors(d_output, units)
+        d_state = empty(members, states.shape[1], batch, units)
+        d_state[:] = 0 if d_final is None else in_whole_vectors(d_final, units)
+        d_x = empty(members, steps, batch, padded(inputs) if wants_x else 0)
+        slices = -(-batch // _slice_width(batch, hidden))
+        d_input, d_hidden = empty(slices, *w_input.shape), empty(slices, *w_hidden.shape)
+        _run(backward_kernel(ctx.name), (*arrays, d_steps, d_state, d_x, d_input, d_hidden))
+
+        return (
+            None,
+            torch.from_numpy(d_x[..., :inputs]) if wants_x else None,
+            *(
+                torch.from_numpy(functools.reduce(np.ndarray.__iadd__, parts))
+                for parts in (d_input, d_hidden)
+            ),
+            torch.from_numpy(d_state[..., :hidden]) if wants_initial else None,
+            None,
+        )
+
+
+def _slice_width(batch: int, hidden: int) -> int:
+    """Sequences per slice. It depends on the shape alone, so rounding is the same on any number of threads."""
+    slices = 4 if batch >= 128 else 2 if batch >= 32 or hidden > 64 else 1
+    return -(-batch // (8 * slices)) * 8
+
+
+def _run(kernel: Any, arrays: tuple[Any, ...]) -> None:
+    (members, steps, batch, inputs), (_, rows, columns) = arrays[0].shape, arrays[3].shape
+    width = _slice_width(batch, rows - 1)
+    operations = members * steps * batch * (inputs + rows) * columns
+    share_out(functools.partial(kernel, *arrays, width), batch, width, operations)
+
+
+def _repeated(rows: Any, members: int, steps: int) -> Any:
+    """The same memory for every member and step."""
+    return as_strided(rows, (members, steps, *rows.shape), (0, 0, *rows.strides))

@@ -1,0 +1,148 @@
+"""Optimisers whose learning rate, clipping and pausing are each member's own.
+
+A rule's equations are written once: a CPU kernel traces them, and other devices run them on tensors.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from numba.extending import intrinsic
+from numpy.typing import ArrayLike, NDArray
+
+from nextbar.engine.cpu.jit import dense_floats, kernel
+from nextbar.engine.cpu.vectors import LANES, Emitter, Grid, emitted
+
+Values = Sequence[Any]
+Schedule = Callable[[int], ArrayLike]  # from the step to one learning rate, or one per member
+
+
+@dataclass(frozen=True)
+class Rule:
+    # (fn, gradient, memory, coefficients) -> (direction of descent, new memory)
+    direction: Callable[[Any, Any, Values, Values], tuple[Any, Values]]
+    memory: tuple[float, ...] = ()  # each slot's initial value
+    coefficients: Callable[[int], tuple[float, ...]] = lambda step: ()
+
+
+def _adam(fn: Any, gradient: Any, memory: Values, unbias: Values) -> tuple[Any, Values]:
+    mean = 0.9 * memory[0] + 0.1 * gradient
+    square = 0.999 * memory[1] + 0.001 * gradient * gradient
+    return mean * unbias[0] / (fn.sqrt(square * unbias[1]) + 1e-8), (mean, square)
+
+
+RULES = {
+    "sgd": Rule(lambda fn, gradient, memory, coefficients: (gradient, ())),
+    "adam": Rule(_adam, (0, 0), lambda step: (1 / (1 - 0.9 ** (step + 1)), 1 / (1 - 0.999 ** (step + 1)))),
+}
+
+
+def one_cycle(peak: ArrayLike, steps: ArrayLike) -> Schedule:
+    """A linear rise over the first fifth of `steps`, then half a cosine down to zero."""
+    peaks, lengths = np.broadcast_arrays(np.atleast_1d(peak), steps)
+    done = np.minimum((np.arange(lengths.max())[:, None] + 0.5) / lengths, 1)  # [step member]
+    rates = peaks * np.where(done < 0.2, done / 0.2, (1 + np.cos(np.pi * (done - 0.2) / 0.8)) / 2)
+    return rates.__getitem__
+
+
+class Optimiser:
+    """Holds the memory of one population's training. Weight decay is decoupled, as in AdamW."""
+
+    def __init__(
+        self, rule: str, rate: float | Schedule, *, clip: ArrayLike = math.inf, weight_decay: ArrayLike = 0.0
+    ) -> None:
+        self.rule, self.clip, self.weight_decay = rule, clip, weight_decay
+        self.rate: Schedule = rate if callable(rate) else lambda step: rate
+        self._memory: torch.Tensor | None = None  # [member slot value]
+
+    def update(
+        self, weights: torch.Tensor, gradient: torch.Tensor, step: int, active: NDArray[np.bool_]
+    ) -> NDArray[np.bool_]:
+        """Move the active members whose gradient is finite, and say whose gradient was."""
+        rule = RULES[self.rule]
+        if self._memory is None:
+            self._memory = weights.new_tensor(rule.memory)[:, None].repeat(len(weights), 1, weights.shape[1])
+        on_cpu = weights.device.type == "cpu"
+        norms = _norms(gradient.numpy()) if on_cpu else gradient.double().norm(dim=1).cpu().numpy()
+        finite = np.isfinite(norms)
+        factors = (
+            1 / np.maximum(1, norms / self.clip),
+            self.rate(step),
+            self.weight_decay,
+            *rule.coefficients(step),
+        )
+        scalars = np.empty((len(weights), len(factors)), np.float32)
+        for column, factor in enumerate(factors):
+            scalars[:, column] = factor
+        move = _move_with_kernel if on_cpu else _move_with_torch
+        move(self.rule, weights, gradient, self._memory, scalars, active & finite)
+        return finite
+
+
+def _moved(
+    fn: Any, rule: str, weight: Any, gradient: Any, memory: Values, scalars: Values
+) -> tuple[Any, Values]:
+    shrink, rate, decay, *coefficients = scalars
+    direction, memory = RULES[rule].direction(fn, gradient * shrink, memory, coefficients)
+    return weight - rate * (direction + decay * weight), memory
+
+
+def _move_with_torch(
+    rule: str, weights: torch.Tensor, gradient: torch.Tensor, memory: torch.Tensor, scalars: Any, moving: Any
+) -> None:
+    columns = torch.from_numpy(scalars).to(weights.device).split(1, dim=1)
+    chosen = torch.from_numpy(moving).to(weights.device)[:, None]
+    moved, remembered = _moved(torch, rule, weights, gradient, memory.unbind(1), columns)
+    for old, new in zip((weights, *memory.unbind(1)), (moved, *remembered), strict=True):
+        old.copy_(torch.where(chosen, new, old))
+
+
+def _move_with_kernel(
+    rule: str, weights: torch.Tensor, gradient: torch.Tensor, memory: torch.Tensor, scalars: Any, moving: Any
+) -> None:
+    _move_kernel(rule)(weights.numpy(), gradient.numpy(), memory.numpy(), scalars, moving)
+
+
+@kernel(dense_floats(2), fastmath={"reassoc", "contract"})
+def _norms(gradient: Any) -> Any:
+    norms = np.empty(len(gradient))
+    for m in range(len(gradient)):
+        total = 0.0
+        for index in range(gradient.shape[1]):
+            total += np.float64(gradient[m, index]) * np.float64(gradient[m, index])
+        norms[m] = math.sqrt(total)
+    return norms
+
+
+@functools.cache
+def _move_kernel(rule: str) -> Callable[..., None]:
+    @kernel(dense_floats(2), dense_floats(2), dense_floats(3), dense_floats(2), numba.bool_[:], variant=rule)
+    def move(weights: Any, gradient: Any, memory: Any, scalars: Any, moving: Any) -> None:
+        for m in range(len(weights)):
+            if moving[m]:
+                _move_member(rule, m, weights, gradient, memory, scalars)
+
+    return move
+
+
+@intrinsic(prefer_literal=True)
+def _move_member(
+    typing: Any, rule: Any, m: Any, weights: Any, gradient: Any, memory: Any, scalars: Any
+) -> Any:
+    return emitted(_emit_move, rule, m, weights, gradient, memory, scalars)
+
+
+def _emit_move(
+    fn: Emitter, rule: str, m: Any, weights: Grid, gradient: Grid, memory: Grid, scalars: Grid
+) -> None:
+    factors = [fn.vector(scalars.scalar(m, column)) for column in range(3 + len(RULES[rule].coefficients(0)))]
+    with fn.loop(0, weights.shape[1], LANES) as at:
+        slots = [memory[m, slot, at] for slot in range(len(RULES[rule].memory))]
+        weights[m, at], remembered = _moved(fn, rule, weights[m, at], gradient[m, at], slots, factors)
+        for slot, value in enumerate(remembered):
+            memory[m, slot, at] = value

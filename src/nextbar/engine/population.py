@@ -1,0 +1,178 @@
+"""Networks of one architecture, with a leading member axis on every weight."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from nextbar.engine.cells import CELLS
+from nextbar.engine.cpu.affine import Affine
+from nextbar.engine.cpu.buffers import empty
+from nextbar.engine.cpu.vectors import padded
+from nextbar.engine.recurrence import is_fused, recur, reversed_in_time
+from nextbar.engine.sampling import Batch
+
+Streams = Sequence[np.random.Generator]
+
+_CACHE_PER_GROUP = 8 * 2**20  # bytes of activations; beyond this, larger groups get slower
+_LARGEST_GROUP = 16
+
+
+def random_stream(*key: int) -> np.random.Generator:
+    """A member's own source of initial weights, batches and dropout, such as (seed, fold date, member)."""
+    return np.random.default_rng([part % 2**64 for part in key])
+
+
+@dataclass(frozen=True)
+class Architecture:
+    inputs: int
+    outputs: int
+    cell: str = "lstm"
+    hidden: int = 32
+    layers: int = 1  # none gives a linear model
+    dropout: float = 0.0  # on every layer's output
+    bidirectional: bool = False  # sees later steps, so it answers only after the last
+    last_step: bool = False  # answer only after the last step
+    series: int = 0  # how many series have an embedding
+    embedding: int = 0  # its size
+    constants: int = 0  # learned values that do not depend on the input, for the loss to use
+    forget_bias: float = 1.0
+    head_scale: float = 1.0  # of the initial output weights
+
+    @property
+    def answers_once(self) -> bool:
+        return self.last_step or self.bidirectional
+
+    @cached_property
+    def shapes(self) -> dict[str, tuple[int, int]]:
+        """Each member's weight matrices by name. An affine map keeps its bias in its last row."""
+        shapes, width = {}, self.inputs + self.embedding
+        directions = ["forward", "backward"][: 1 + self.bidirectional]
+        for layer in range(self.layers):
+            for direction in directions:
+                for part, rows in (("input", width), ("hidden", self.hidden)):
+                    shapes[f"{layer}.{direction}.{part}"] = (rows + 1, CELLS[self.cell].gates * self.hidden)
+            width = self.hidden * len(directions)
+        shapes["head"] = (width + 1, self.outputs)
+        shapes["constants"] = (1, self.constants)
+        shapes["embedding"] = (self.series, self.embedding)
+        return {name: shape for name, shape in shapes.items() if math.prod(shape)}
+
+    def fused_on(self, device: torch.device) -> bool:
+        return is_fused(self.cell, self.hidden if self.layers else 0, device)
+
+    def group_size(self, steps: int, batch: int, device: torch.device) -> int:
+        """How many members should share a thread."""
+        if not self.fused_on(device):
+            return 1
+        cell, passes = CELLS[self.cell], self.layers * (1 + self.bidirectional)
+        values = steps * batch * (self.inputs + passes * padded(self.hidden) * (cell.kept + cell.states + 1))
+        return max(1, min(_LARGEST_GROUP, _CACHE_PER_GROUP // (4 * values)))
+
+    def initial_weights(self, stream: np.random.Generator) -> NDArray[np.float32]:
+        """One member's weights end to end, uniform as in PyTorch; constants and embeddings start at zero."""
+        parts = []
+        for name, shape in self.shapes.items():
+            if name in ("constants", "embedding"):
+                part = np.zeros(shape)
+            elif name == "head":
+                part = stream.uniform(-1, 1, shape) * self.head_scale / math.sqrt(shape[0] - 1)
+            else:
+                part = stream.uniform(-1, 1, shape) / math.sqrt(self.hidden)
+                if self.cell == "lstm" and name.endswith("input"):
+                    part[-1, self.hidden : 2 * self.hidden] += self.forget_bias
+            parts.append(part.ravel())
+        return np.concatenate(parts, dtype=np.float32)
+
+
+class Population:
+    """`weights` [member value] holds each member end to end, so that one pass updates all of it."""
+
+    def __init__(
+        self,
+        architecture: Architecture,
+        weights: Sequence[NDArray[np.float32]],
+        device: torch.device | str = "cpu",
+    ) -> None:
+        sizes = [math.prod(shape) for shape in architecture.shapes.values()]
+        self.architecture, self._size = architecture, sum(sizes)
+        self.weights = torch.zeros(len(weights), padded(self._size), dtype=torch.float32, device=device)
+        self.weights[:, : self._size] = torch.from_numpy(np.stack(weights))
+        self._gradient = torch.zeros_like(self.weights)
+        self._gradient_parts = self._named(self._gradient, sizes)
+        self.parts = {
+            name: part.detach().requires_grad_() for name, part in self._named(self.weights, sizes).items()
+        }
+
+    @classmethod
+    def initial(
+        cls, architecture: Architecture, streams: Streams, device: torch.device | str = "cpu"
+    ) -> "Population":
+        return cls(architecture, [architecture.initial_weights(stream) for stream in streams], device)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def __call__(self, batch: Batch, streams: Streams | None = None) -> torch.Tensor:
+        """Outputs [member step sequence output]. Dropout applies only when `streams` are given."""
+        design, x = self.architecture, batch.inputs
+        if design.embedding:
+            x = torch.cat([x, self._embedded(batch.series)[:, None].expand(-1, x.shape[1], -1, -1)], dim=3)
+        for layer in range(design.layers):
+            x = self._layer(layer, x, batch.lengths)
+            if design.dropout and streams is not None:
+                x = x * _dropout_mask(x.shape, design.dropout, streams).to(x.device)
+        head = self.parts["head"]
+        if design.fused_on(x.device):
+            return Affine.apply(x, head)
+        return torch.baddbmm(head[:, -1:], x.flatten(1, 2), head[:, :-1]).unflatten(1, x.shape[1:3])
+
+    def gradient(self, losses: torch.Tensor) -> torch.Tensor:
+        """The gradient of each member's own loss, laid out like `weights`."""
+        gradients = torch.autograd.grad(losses, list(self.parts.values()), torch.ones_like(losses))
+        for part, gradient in zip(self._gradient_parts.values(), gradients, strict=True):
+            part.copy_(gradient)
+        return self._gradient
+
+    def members(self) -> list[NDArray[np.float32]]:
+        """A copy of each member's weights, from which a population can be rebuilt on any device."""
+        return list(self.weights[:, : self._size].cpu().numpy().copy())
+
+    def _named(self, flat: torch.Tensor, sizes: list[int]) -> dict[str, torch.Tensor]:
+        pieces = zip(self.architecture.shapes.items(), flat[:, : self._size].split(sizes, dim=1), strict=True)
+        return {name: piece.unflatten(1, shape) for (name, shape), piece in pieces}
+
+    def _embedded(self, series: torch.Tensor | None) -> torch.Tensor:
+        if series is None:
+            raise ValueError("this architecture has an embedding, so the batch needs `series`.")
+        table = self.parts["embedding"]
+        return table.gather(1, series[..., None].expand(-1, -1, table.shape[2]))
+
+    def _layer(self, layer: int, x: torch.Tensor, lengths: torch.Tensor | None) -> torch.Tensor:
+        design = self.architecture
+        final_only = design.answers_once and layer == design.layers - 1
+
+        def run(direction: str, sequences: torch.Tensor) -> torch.Tensor:
+            weights = (self.parts[f"{layer}.{direction}.{part}"] for part in ("input", "hidden"))
+            output, final = recur(design.cell, sequences, *weights, lengths=lengths)  # type: ignore[misc]
+            return final[:, :1] if final_only else output
+
+        forward = run("forward", x)
+        if not design.bidirectional:
+            return forward
+        backward = run("backward", reversed_in_time(x, lengths))
+        return torch.cat([forward, backward if final_only else reversed_in_time(backward, lengths)], dim=3)
+
+
+def _dropout_mask(shape: torch.Size, rate: float, streams: Streams) -> torch.Tensor:
+    mask = empty(*shape)
+    dropped = min(round(rate * 2**16), 2**16 - 1)
+    for own, stream in zip(mask, streams, strict=True):
+        # Sixteen raw bits a unit are several times cheaper than a random float.
+        draws = stream.bit_generator.random_raw(-(-own.size // 4)).view(np.uint16)[: own.size]
+        np.multiply(draws.reshape(own.shape) >= dropped, np.float32(2**16 / (2**16 - dropped)), out=own)
+    return torch.from_numpy(mask)

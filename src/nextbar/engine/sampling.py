@@ -1,0 +1,108 @@
+"""Batches of windows, cut for each member from one table of rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from nextbar.engine.cpu.buffers import empty
+from nextbar.engine.cpu.jit import dense_floats, kernel
+
+
+class Batch(NamedTuple):
+    inputs: torch.Tensor  # [member step sequence input]
+    targets: torch.Tensor  # [member step sequence target], or one step; NaN where there is nothing to learn
+    lengths: torch.Tensor | None = None  # [member sequence], when some sequences are short
+    series: torch.Tensor | None = None  # [member sequence]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Several series end to end, a row per step."""
+
+    inputs: NDArray[np.float32]  # [row input]
+    targets: NDArray[np.float32]  # [row target]
+    known: NDArray[np.int64]  # [row target]: when each target became known
+    starts: NDArray[np.int64]  # [series]: each one's first row
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Cuts windows of up to `length` rows that never cross into another series."""
+
+    rows: Rows
+    length: int
+    burn_in: int = 0  # first steps without targets, while the state forms; a series' own start has none
+    last_step: bool = False  # keep only the last row's targets
+    device: torch.device | str = "cpu"
+
+    def ending_at(self, ends: NDArray[np.int64], cutoffs: NDArray[np.int64]) -> Batch:
+        """The windows whose last rows are `ends` [member sequence], without targets known after the cut-offs."""
+        rows, (members, batch) = self.rows, ends.shape
+        if ends.min() < 0 or ends.max() >= len(rows.inputs) or cutoffs.shape != (members,):
+            raise ValueError("every window must end inside the table, and every member needs a cut-off.")
+        series = rows.starts.searchsorted(ends, side="right") - 1
+        available = ends + 1 - rows.starts[series]
+        inputs = empty(members, self.length, batch, rows.inputs.shape[1])
+        targets = empty(members, 1 if self.last_step else self.length, batch, rows.targets.shape[1])
+        _gather(
+            rows.inputs, rows.targets, rows.known, ends, available, cutoffs, self.burn_in, inputs, targets
+        )
+        # Padding comes after a short window's rows, so only a final state depends on the lengths.
+        short = self.last_step and available.min() < self.length
+        return Batch(
+            torch.from_numpy(inputs).to(self.device),
+            torch.from_numpy(targets).to(self.device),
+            torch.from_numpy(np.minimum(available, self.length)) if short else None,
+            torch.from_numpy(series).to(self.device),
+        )
+
+    def random(
+        self,
+        choices: Sequence[NDArray[np.int64]],
+        cutoffs: NDArray[np.int64],
+        streams: Sequence[np.random.Generator],
+        batch: int,
+    ) -> Iterator[Batch]:
+        """Endless batches, in which each member draws its windows' last rows from its own `choices`."""
+        while True:
+            draws = [stream.choice(own, (64, batch)) for own, stream in zip(choices, streams, strict=True)]
+            for ends in np.stack(draws, axis=1):
+                yield self.ending_at(ends, cutoffs)
+
+
+@kernel(
+    *(dense_floats(2), dense_floats(2), numba.int64[:, ::1]),
+    *(numba.int64[:, :], numba.int64[:, :], numba.int64[:], numba.int64),
+    *(dense_floats(4), dense_floats(4)),
+)
+def _gather(
+    inputs: Any,
+    targets: Any,
+    known: Any,
+    ends: Any,
+    available: Any,
+    cutoffs: Any,
+    burn_in: int,
+    x: Any,
+    y: Any,
+) -> None:
+    members, steps, batch, width = x.shape
+    for m in range(members):
+        for b in range(batch):
+            length = min(available[m, b], steps)
+            first = ends[m, b] + 1 - length
+            for t in range(steps):
+                for column in range(width):
+                    x[m, t, b, column] = inputs[first + t, column] if t < length else 0
+            skipped = burn_in if available[m, b] > steps else 0
+            for t in range(y.shape[1]):
+                step = t if y.shape[1] == steps else length - 1
+                row = first + min(step, length - 1)
+                for column in range(y.shape[3]):
+                    usable = skipped <= step < length and known[row, column] <= cutoffs[m]
+                    y[m, t, b, column] = targets[row, column] if usable else np.nan

@@ -1,0 +1,49 @@
+"""Stop rules: after each step, which members have finished."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+
+from nextbar.engine.population import Population
+
+# (steps taken, each member's loss on the last batch, the population) -> finished, for all or for each
+StopRule = Callable[[int, NDArray[np.float32], Population], bool | NDArray[np.bool_]]
+
+
+def after(steps: ArrayLike) -> StopRule:
+    limits = np.asarray(steps)
+    return lambda taken, losses, population: taken >= limits
+
+
+class EarlyStopping:
+    """Stop a member when its held-out loss has stopped falling, and return it to its best weights."""
+
+    def __init__(
+        self, held_out: Callable[[Population], torch.Tensor], steps: ArrayLike, patience: int, every: int = 10
+    ) -> None:
+        self._held_out, self._steps, self._patience, self._every = (
+            held_out,
+            np.asarray(steps),
+            patience,
+            every,
+        )
+        self._best_weights: torch.Tensor | None = None
+
+    def __call__(self, taken: int, losses: NDArray[np.float32], population: Population) -> NDArray[np.bool_]:
+        if self._best_weights is None:
+            self._best_weights = population.weights.clone()
+            self._best_loss, self._best_step = np.full(len(population), np.inf), np.zeros(len(population))
+            self._finished = np.zeros(len(population), bool)
+        due = ~self._finished & ((taken % self._every == 0) | (taken >= self._steps))
+        if due.any():
+            with torch.no_grad():
+                loss = self._held_out(population).cpu().numpy()
+            better = due & (loss < self._best_loss)
+            self._best_loss[better], self._best_step[better] = loss[better], taken
+            self._best_weights[better] = population.weights[better]
+            ending = due & ((taken >= self._steps) | (taken - self._best_step >= self._patience))
+            population.weights[ending] = self._best_weights[ending]
+            self._finished |= ending
+        return self._finished

@@ -1,0 +1,77 @@
+"""Spread a population over the cores.
+
+Each thread takes a small group of members through its whole training, so threads never wait for each
+other and a group's activations stay in the cache. The kernels release the GIL. The pools last for one
+call: nothing is left to break a forked child, and the caller's threads keep their settings.
+"""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+
+from nextbar.engine.cpu.buffers import recycling
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_WORTH_A_THREAD = 8_000_000  # multiplications; waking a thread costs about as much as half of these
+
+_worker = threading.local()
+
+
+def map_groups(
+    work: Callable[[Sequence[Item]], Sequence[Result]], items: Sequence[Item], size: int, fused: bool = True
+) -> list[Result]:
+    """Run `work` on groups of at most `size` items, and return one result per item, in order.
+
+    `fused` says that the work runs in this engine's kernels. Otherwise PyTorch's own threads share each
+    operation, and groups take turns. `torch.set_num_threads` limits the cores used.
+    """
+    cores = torch.get_num_threads()
+    workers = max(1, min(cores, len(items))) if fused else 1
+    count = min(len(items), workers * -(-len(items) // (size * workers)))
+    groups = [items[len(items) * i // count : len(items) * (i + 1) // count] for i in range(count)]
+    cancelled = threading.Event()
+    share = cores // workers if fused else 1
+
+    def prepare() -> None:
+        torch.get_num_threads()  # PyTorch sets a thread up lazily, which would undo the next line
+        torch.set_num_threads(1 if fused else cores)  # its idle threads would spin on the kernels' cores
+        torch.set_flush_denormal(True)  # decaying gradients turn denormal, which is many times slower
+
+    def run(group: Sequence[Item]) -> Sequence[Result]:
+        with ThreadPoolExecutor(max(1, share - 1), initializer=prepare) as helpers, recycling():
+            _worker.team, _worker.cancelled = (helpers, share), cancelled
+            return work(group)
+
+    pool = ThreadPoolExecutor(workers, initializer=prepare)
+    try:
+        return [result for results in pool.map(run, groups) for result in results]
+    finally:
+        cancelled.set()
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(cores)  # the workers' setting is also the default for new threads
+
+
+def share_out(run: Callable[[int, int], None], total: int, width: int, operations: int) -> None:
+    """Call `run(first, last)` to cover `total` rows in slices of `width`, on this group's spare cores too."""
+    helpers, share = getattr(_worker, "team", (None, 1))
+    slices = -(-total // width)
+    parts = min(share, slices) if operations >= _WORTH_A_THREAD else 1
+    if helpers is None or parts == 1:
+        run(0, total)
+        return
+    edges = [min(total, slices * part // parts * width) for part in range(parts + 1)]
+    pending = [helpers.submit(run, edges[part], edges[part + 1]) for part in range(1, parts)]
+    run(0, edges[1])
+    for future in pending:
+        future.result()
+
+
+def stop_if_cancelled() -> None:
+    """End this thread's work once the caller has been interrupted or another group has failed."""
+    if hasattr(_worker, "cancelled") and _worker.cancelled.is_set():
+        raise CancelledError
