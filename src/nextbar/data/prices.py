@@ -1,33 +1,116 @@
-"""What reading gives: the tidy table, and each series as arrays."""
+"""What reading gives: the tidy table, each series as arrays, and an account of what was done."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from nextbar.data.history import History
+from nextbar.data.bars import Bars, join
+from nextbar.data.calendars import Calendar
+from nextbar.data.faults import report_oddities, trusted_history
+from nextbar.data.findings import Findings, count, format_times, some
+from nextbar.data.frequency import Frequency, infer_frequency
+from nextbar.data.future import calendar_of, times_after
+from nextbar.data.vocabulary import ROLES
+from nextbar.errors import InputError
+
+_BARS_TO_TELL = 10  # a shorter series takes the frequency of the others
+_DAY = np.timedelta64(1, "D")
 
 
-@dataclass(frozen=True)
-class Frequency:
-    unit: str
-    label: str
-
-
-@dataclass
 class Prices:
-    table: pd.DataFrame
-    histories: list[History]
-    notes: list[str]
-    timezone: str | None = None
+    def __init__(
+        self, series: list[Bars], findings: Findings, remarks: list[str], calendar: Calendar | None = None
+    ) -> None:
+        self.bars = {bars.name: bars for bars in series}
+        self.findings = findings
+        self.histories = [trusted_history(bars, findings) for bars in series]
+        self.frequencies = _frequencies(series)
+        self.timezone = _timezone(series)
+        self._remarks, self._calendar = remarks, calendar
+        for bars, history in zip(series, self.histories, strict=True):
+            report_oddities(bars, history, self.frequencies[bars.name], findings)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """`series, time, close` and the file's other numbers, as quoted, oldest first within each series."""
+        whole = join(list(self.bars.values()))
+        names = pd.Series(list(self.bars)).repeat([len(bars) for bars in self.bars.values()])
+        time = pd.DatetimeIndex(whole.time)
+        if self.timezone:
+            time = time.tz_localize("UTC").tz_convert(self.timezone)
+        fields = [role for role in ROLES if role in whole.values]
+        fields += [field for field in whole.values if field not in ROLES]
+        columns = {"series": names.array, "time": time} | {field: whole[field] for field in fields}
+        return pd.DataFrame(columns)
+
+    @cached_property
+    def frequency(self) -> Frequency:
+        groups = defaultdict(list)
+        for name, frequency in self.frequencies.items():
+            groups[frequency].append(name)
+        if len(groups) > 1:
+            kinds = "; ".join(f"{frequency.label}: {some(names)}" for frequency, names in groups.items())
+            raise InputError(
+                f"the series have different frequencies ({kinds}).\nChoose one kind with --series."
+            )
+        return next(iter(groups))
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """The few things that every command should tell the user."""
+        remarks = self._remarks[:3]
+        if rest := len(self._remarks) - len(remarks):
+            remarks.append(f"There are such remarks on {count(rest, 'more file')}.")
+        return remarks + self.findings.summary() + self._staleness()
 
     @property
-    def frequency(self) -> Frequency:
-        monthly = np.median(np.diff(self.histories[0].time)) > np.timedelta64(20, "D")
-        return Frequency("monthly", "monthly") if monthly else Frequency("daily", "daily")
+    def remarks(self) -> list[str]:
+        """All that is worth saying and is not about particular rows."""
+        return self._remarks + self._staleness()
+
+    def calendar(self, name: str) -> Calendar | None:
+        bars = self.bars[name]
+        return self._calendar or calendar_of(bars.time, self.frequencies[name], bars.zone)
 
     def future_times(self, name: str, count: int) -> NDArray[np.datetime64]:
-        last = next(history.time[-1] for history in self.histories if history.name == name)
-        step = "MS" if self.frequency.unit == "monthly" else "B"
-        return pd.date_range(last, periods=count + 1, freq=step)[1:].to_numpy("datetime64[us]")
+        """The times of the next `count` bars of a series, on the same clock as its history."""
+        bars = self.bars[name]
+        return times_after(bars.time, count, self.frequencies[name], self.calendar(name), bars.zone)
+
+    def _staleness(self) -> list[str]:
+        def ended_before(moment: np.datetime64) -> list[str]:
+            # Figures for a month or longer come out a period or two after their date.
+            patience = {name: 7 * _DAY + 3 * frequency.step for name, frequency in self.frequencies.items()}
+            return [name for name, bars in self.bars.items() if moment - bars.time[-1] > patience[name]]
+
+        now, newest = np.datetime64("now"), max(bars.time[-1] for bars in self.bars.values())
+        day, notes = format_times(np.array([newest], "datetime64[D]"))[0], []
+        if len(ended_before(now)) == len(self.bars):
+            notes.append(f"The prices are stale: they end on {day}, so forecasts start there and not today.")
+        if early := ended_before(newest):
+            notes.append(f"Ending well before {day}, and so forecast from an earlier date: {some(early)}.")
+        return notes
+
+
+def _frequencies(series: list[Bars]) -> dict[str, Frequency]:
+    own = {bars.name: infer_frequency(bars.time) for bars in series}
+    longest = max(series, key=len)
+    return {bars.name: own[bars.name if len(bars) >= _BARS_TO_TELL else longest.name] for bars in series}
+
+
+def _timezone(series: list[Bars]) -> str | None:
+    zones = {bars.zone for bars in series}
+    naive = [
+        bars.name
+        for bars in series
+        if not bars.zone and (bars.time[-9:] != bars.time[-9:].astype("M8[D]")).any()
+    ]
+    if naive and len(zones) > 1:
+        raise InputError(
+            f"the times of {some(naive)} have no time zone, but those of other series do.\n"
+            "Read them separately, or choose with --series."
+        )
+    return zones.pop() if len(zones) == 1 else "UTC"

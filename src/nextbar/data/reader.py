@@ -1,55 +1,72 @@
-"""Price files and frames to one tidy table."""
+"""The reader from end to end: open the source, find the table, extract the series, tidy them."""
 
-from pathlib import Path
+from collections import Counter, defaultdict
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from nextbar.data.history import History
+from nextbar.data import limits, selection, tidy
+from nextbar.data.bars import Bars, join
+from nextbar.data.calendars import named_calendar
+from nextbar.data.extract import Extract, extract
+from nextbar.data.findings import Findings, some
+from nextbar.data.layout import find_tables
 from nextbar.data.options import ReadOptions
 from nextbar.data.prices import Prices
+from nextbar.data.sources import Candidates, open_source
 from nextbar.errors import InputError
 
+_DEFAULTS = ReadOptions()
 
-def load(source: Any, options: ReadOptions = ReadOptions()) -> Prices:  # noqa: B008
-    tables = []
-    for item in source if isinstance(source, list | tuple) else [source]:
-        if isinstance(item, pd.DataFrame):
-            tables.append(_tidy(item.reset_index(), "prices"))
+
+def load(source: Any, options: ReadOptions = _DEFAULTS) -> Prices:
+    """Read a path, a folder, "-" for standard input, a pandas or Polars frame, or a list of these."""
+    calendar = named_calendar(options.calendar) if options.calendar else None
+    extracts = [part for candidates in open_source(source, options) for part in _read(candidates, options)]
+    if not extracts:
+        raise InputError("no prices were given.")
+    parts = _by_name(extracts)
+    names = selection.choose_series(list(parts), options.series)
+    limits.enforce("series", len(names), "the input")
+    left_out = set(parts) - set(names)
+    findings = Findings(f for part in extracts for f in part.findings if f.subject not in left_out)
+    remarks = [remark for part in extracts for remark in part.remarks]
+
+    series = [tidy.in_order(_joined(parts[name]), findings) for name in names]
+    series = [tidy.without_weekend_stubs(bars, findings) for bars in selection.within_dates(series, options)]
+    return Prices(selection.with_given_splits(series, options, remarks), findings, remarks, calendar)
+
+
+def _read(candidates: Candidates, options: ReadOptions) -> list[Extract]:
+    """The first sheet that holds prices. If none does, the complaint about the fullest one."""
+    failures = []
+    for sheet, open_grid in candidates.items():
+        grid = open_grid()
+        try:
+            extracts = [extract(table, options) for table in find_tables(grid)]
+        except InputError as error:
+            failures.append((sum(map(len, grid.columns)), error))
             continue
-        path = Path(item)
-        if not path.exists():
-            raise InputError(f"{path} does not exist.")
-        for file in sorted(f for f in path.iterdir() if f.is_file()) if path.is_dir() else [path]:
-            tables.append(_tidy(pd.read_csv(file), file.name.split(".")[0]))
-    table = pd.concat(tables, ignore_index=True)
-    if options.until:
-        table = table[table["time"] <= pd.Timestamp(options.until)]
-    if options.since:
-        table = table[table["time"] >= pd.Timestamp(options.since)]
-    return Prices(table, [_history(str(name), bars) for name, bars in table.groupby("series")], [])
+        if others := [other for other in candidates if other != sheet]:
+            extracts[0].remarks.append(f"Read {grid.label}. --sheet chooses another: {some(others, most=6)}.")
+        return extracts
+    raise max(failures, key=lambda failure: failure[0])[1]
 
 
-def _tidy(frame: pd.DataFrame, name: str) -> pd.DataFrame:
-    frame = frame.rename(columns=lambda label: str(label).lower().replace(" ", "_"))
-    frame = frame.rename(columns={"date": "time", "ds": "time", "price": "close", "y": "close"})
-    frame = frame.rename(columns={"unique_id": "series"})
-    dayfirst = "/" in str(frame["time"].iloc[0])
-    frame["time"] = pd.to_datetime(frame["time"], dayfirst=dayfirst).astype("datetime64[us]")
-    frame["series"] = frame.get("series", name)
-    kept = [
-        c for c in ("series", "time", "close", "open", "high", "low", "adj_close", "volume") if c in frame
-    ]
-    return frame[kept].dropna(subset="close").sort_values("time")
+def _by_name(extracts: list[Extract]) -> dict[str, list[Bars]]:
+    """Files that give the same symbol are parts of one series. A shared heading, like Rate, is no symbol."""
+    uses = Counter(bars.name for part in extracts for bars in part.series)
+    parts = defaultdict(list)
+    for part in extracts:
+        for bars in part.series:
+            name = part.fallback_name if part.fallback_name and uses[bars.name] > 1 else bars.name
+            parts[name].append(replace(bars, name=name))
+    return parts
 
 
-def _history(name: str, bars: pd.DataFrame) -> History:
-    close, open_, high, low, volume, adjusted = (
-        bars.reindex(columns=["close", "open", "high", "low", "volume", "adj_close"]).to_numpy(float).T
-    )
-    factor = adjusted / close
-    adjustment = np.nan_to_num(np.r_[1.0, factor[1:] / factor[:-1]], nan=1.0)
-    open_, high, low = (np.where(high > low, values, np.nan) for values in (open_, high, low))
-    volume = np.where(volume > 0, volume, np.nan)
-    return History(name, bars["time"].to_numpy(), close, open_, high, low, volume, adjustment)
+def _joined(parts: list[Bars]) -> Bars:
+    if len({part.zone is None for part in parts if len(part) > 1}) > 1:
+        raise InputError(
+            f"{some([part.source for part in parts])} all hold {parts[0].name}, but not on the same clock.\n"
+            "Read them separately."
+        )
+    return join(parts)

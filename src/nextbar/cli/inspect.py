@@ -1,0 +1,40 @@
+"""`nextbar inspect`."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from nextbar.cli.console import results
+from nextbar.cli.flags import AsJson, Sources, with_flags
+from nextbar.data.options import ReadOptions
+from nextbar.errors import InputError
+from nextbar.options import validate
+
+
+@with_flags(Reading=ReadOptions)
+def inspect(
+    sources: Sources,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the tidy table as CSV.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="List every row, not the first few.")] = False,
+    as_json: AsJson = False,
+    **options: Any,
+) -> None:
+    """Show how the prices were read, and what is odd in them."""
+    from nextbar.data.reader import load
+    from nextbar.report.files import write_csv, write_files
+    from nextbar.report.inspection import describe, render
+
+    if out and out.exists() and any(source.exists() and out.samefile(source) for source in sources):
+        raise InputError(f"--out would replace {out}, which is being read.\nChoose another name.")
+    prices = load(sources, validate(ReadOptions, options))
+    if out:
+        write_files(out.parent, {out.name: lambda path: write_csv(prices.table, path)})
+    if as_json:
+        print(json.dumps(describe(prices), indent=2))
+        return
+    results.print(render(prices, everything))
+    for note in prices.remarks:
+        logging.getLogger("nextbar").info(note)

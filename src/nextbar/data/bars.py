@@ -1,0 +1,45 @@
+"""One series on its way from a file to the tidy table."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Bars:
+    name: str
+    time: NDArray[np.datetime64]  # UTC if there is a zone
+    values: dict[str, NDArray[np.float64]]  # as quoted, by their names in the tidy table
+    zone: str | None
+    source: str
+    mapping: dict[str, str]  # from those names to the file's headings
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __getitem__(self, field: str) -> NDArray[np.float64]:
+        """A column that the file lacks is the same as one with no values yet."""
+        return self.values[field] if field in self.values else np.full(len(self), np.nan)
+
+    def take(self, rows: NDArray[Any] | slice) -> "Bars":
+        return replace(self, time=self.time[rows], values={k: v[rows] for k, v in self.values.items()})
+
+    def without(self, unwanted: NDArray[np.bool_]) -> "Bars":
+        return self.take(~unwanted) if unwanted.any() else self
+
+
+def join(parts: list[Bars]) -> Bars:
+    """The parts end to end, under the name of the last."""
+    if len(parts) == 1:
+        return parts[0]
+    mapping = {field: heading for part in parts for field, heading in part.mapping.items()}
+    fields = dict.fromkeys(field for part in parts for field in part.values)
+    return replace(
+        parts[-1],
+        time=np.concatenate([part.time for part in parts]),
+        values={field: np.concatenate([part[field] for part in parts]) for field in fields},
+        source=", ".join(dict.fromkeys(part.source for part in parts)),
+        mapping=mapping,
+    )

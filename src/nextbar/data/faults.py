@@ -1,0 +1,91 @@
+"""Faults within a series: values that cannot be trusted, and oddities that a user should know of."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextbar.data.bars import Bars
+from nextbar.data.findings import Findings
+from nextbar.data.frequency import Frequency
+from nextbar.data.history import History
+from nextbar.data.splits import adjustment
+
+_ROUNDING = 1e-6
+_STALE_RUN = 10  # bars
+_SMALLEST_JUMP, _NOTABLE_JUMP = 0.08, 0.15
+_JUMP_TIMES_USUAL = 12
+_AROUND = 20  # bars to compare with
+
+
+def trusted_history(bars: Bars, findings: Findings) -> History:
+    """Blank what each bar, taken by itself, shows to be wrong."""
+    close, open_, high, low, volume = (bars[name] for name in ("close", "open", "high", "low", "volume"))
+    slack = _ROUNDING * np.abs(close)
+    # Vendors write 0 for a price that they lack.
+    open_, high, low = (np.where((price == 0) & (close > 0), np.nan, price) for price in (open_, high, low))
+    outside = (np.fmax(open_, close) > high + slack) | (np.fmin(open_, close) < low - slack)
+    flat = (high == low) & ~outside
+    no_volume = volume <= 0
+    for wrong, reason in (
+        (flat, "no range (open, high and low are not used)"),
+        (outside, "an open or close outside its range (open, high and low are not used)"),
+        (no_volume, "zero volume (it is not used)"),
+    ):
+        findings.add(bars.name, "ignored", reason, bars.time[wrong], routine=True)
+    for price in (open_, high, low):
+        price[flat | outside] = np.nan
+    volume = np.where(no_volume, np.nan, volume)
+    history = History(bars.name, bars.time, close.copy(), open_, high, low, volume, np.ones(0))
+    return replace(history, adjustment=adjustment(bars, history, findings))
+
+
+def report_oddities(bars: Bars, history: History, frequency: Frequency, findings: Findings) -> None:
+    """These change nothing, so they may look at the bars on both sides."""
+    name, time, close = bars.name, bars.time, history.close
+    findings.add(name, "kept", "a zero or negative price", time[close <= 0])
+    for at, move in _lone_jumps(history):
+        advice = "For a split, pass --split DATE:RATIO." if abs(move) > 0.3 else ""
+        detail, routine = f"{move:+.0%}", abs(move) < _NOTABLE_JUMP
+        findings.add(name, "kept", "a lone jump", time[[at]], detail=detail, advice=advice, routine=routine)
+    changes = np.flatnonzero(np.concatenate([[True], close[1:] != close[:-1], [True]]))
+    for run in np.flatnonzero(np.diff(changes) >= _STALE_RUN):
+        start, detail = time[[changes[run]]], f"{changes[run + 1] - changes[run]} bars"
+        findings.add(
+            name, "kept", "the start of a run of identical closes", start, detail=detail, routine=True
+        )
+    if frequency.unit != "irregular":
+        long_gap = np.diff(time) > max(np.timedelta64(12, "D"), 1.8 * frequency.step)
+        findings.add(name, "kept", "a long gap just before", time[1:][long_gap])
+    for field, values in bars.values.items():
+        if np.isnan(values[0]) and "split" not in field and (first := np.isfinite(values).argmax()):
+            findings.add(name, "kept", f"the first value of {field}", time[[first]], routine=True)
+    if _ends_unfinished(history, frequency):
+        advice = "To forecast from the bar before, pass --until."
+        findings.add(name, "kept", "signs of being unfinished", time[-1:], advice=advice)
+
+
+def _lone_jumps(history: History) -> list[tuple[int, float]]:
+    """Moves far beyond those around them. A bad tick's way back does not count as company."""
+    with np.errstate(all="ignore"):
+        growth = history.close[1:] * history.adjustment[1:] / history.close[:-1]
+        size: NDArray[np.float64] = np.nan_to_num(np.abs(np.log(growth)), posinf=0, copy=False)
+    if len(size) < _AROUND:
+        return []
+    large = np.flatnonzero(size > max(_SMALLEST_JUMP, 5 * np.median(size[:: len(size) // 5000 + 1])))
+    offsets = np.r_[-_AROUND:-1, 2 : _AROUND + 1]
+    around = size[(large[:, None] + offsets) % len(size)]
+    usual = np.median(around, axis=1)
+    lone = (size[large] > _JUMP_TIMES_USUAL * usual) & (size[large] > 2.5 * np.sort(around, axis=1)[:, -3])
+    # A policy rate moves only in steps.
+    lone &= (usual > 0) | (size[large] > 1.5)
+    return [(int(at) + 1, float(growth[at] - 1)) for at in large[lone]]
+
+
+def _ends_unfinished(history: History, frequency: Frequency) -> bool:
+    if len(history) < _AROUND or frequency.unit == "irregular":
+        return False
+    last, volume = history.time[-1], history.volume[-_AROUND:]
+    still_open = last <= np.datetime64("now") < last + frequency.step
+    too_soon = frequency.unit != "intraday" and last - history.time[-2] < 0.7 * frequency.step
+    return bool(still_open or too_soon or volume[-1] < 0.5 * volume[:-1].min())

@@ -1,0 +1,72 @@
+"""What was dropped, adjusted or found odd while reading, and its summary in a few sentences."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Action = Literal["dropped", "adjusted", "ignored", "kept"]
+_EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str  # a series, or a file
+    action: Action  # "ignored": the bar stays, without the values in doubt
+    reason: str
+    places: NDArray[Any]  # times of bars, or numbers of rows
+    detail: str = ""
+    advice: str = ""
+    routine: bool = False  # shown by `inspect` alone
+
+    def where(self, most: int | None = None) -> list[str]:
+        if self.places.dtype.kind == "M":
+            return format_times(self.places[:most])
+        return [f"row {number}" for number in self.places[:most]]
+
+
+class Findings(list[Finding]):
+    def add(self, subject: str, action: Action, reason: str, places: NDArray[Any], **more: Any) -> None:
+        if len(places):
+            self.append(Finding(subject, action, reason, places, **more))
+
+    def summary(self) -> list[str]:
+        """One sentence for each reason, however many series it touches."""
+        groups = defaultdict(list)
+        for finding in self:
+            if not finding.routine:
+                groups[finding.action, finding.reason].append(finding)
+        return [_sentence(group) for group in groups.values()]
+
+
+def _sentence(group: list[Finding]) -> str:
+    first, total = group[0], sum(len(finding.places) for finding in group)
+    examples, subject = [], None
+    for finding in group[:_EXAMPLES]:
+        detail = f" ({finding.detail})" if finding.detail else ""
+        for place in finding.where(_EXAMPLES):
+            examples.append(
+                f"{place if finding.subject == subject else f'{finding.subject} {place}'}{detail}"
+            )
+            subject = finding.subject
+    noun = "bar" if first.places.dtype.kind == "M" else "row"
+    advice = next((finding.advice for finding in group if finding.advice), "")
+    text = f"{first.action.capitalize()} {count(total, noun)} with {first.reason}: {some(examples, total)}."
+    return f"{text} {advice}".strip()
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(items: list[str], total: int | None = None, most: int = _EXAMPLES) -> str:
+    """The first few items, and how many more there are."""
+    rest = (len(items) if total is None else total) - len(items[:most])
+    return ", ".join(items[:most]) + (f" and {rest:,} more" if rest else "")
+
+
+def format_times(times: NDArray[np.datetime64]) -> list[str]:
+    whole_days = (times == times.astype("datetime64[D]")).all()
+    return np.datetime_as_string(times, unit="D" if whole_days else "s").tolist()

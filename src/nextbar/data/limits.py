@@ -1,0 +1,16 @@
+"""How much input is accepted."""
+
+from nextbar.errors import InputError
+
+LIMITS = {
+    "bytes": 2**30,  # of one file, packed or unpacked
+    "rows": 20_000_000,
+    "columns": 60_000,
+    "series": 10_000,
+}
+
+
+def enforce(unit: str, count: int, source: str) -> None:
+    if count > LIMITS[unit]:
+        fix = "Choose some with --series." if unit == "series" else "Cut it down to what you need."
+        raise InputError(f"{source} is over the limit of {LIMITS[unit]:,} {unit}.\n{fix}")

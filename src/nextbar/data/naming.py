@@ -1,0 +1,94 @@
+"""Which series each row of a long table belongs to."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from nextbar.data.bars import Bars, join
+from nextbar.data.findings import Findings
+from nextbar.data.table import Column, Table, unescape
+from nextbar.data.times import as_strings
+from nextbar.data.vocabulary import SHARE_SEGMENTS, fold, meaning
+
+
+def segment_column(table: Table) -> Column | None:
+    """A column headed Series that holds a stock's market segment rather than its name."""
+    for column in table.others:
+        if fold(column.label) == "series" and not table.is_tidy and column.probe.count("EQ") > 0:
+            return column
+    return None
+
+
+def outside_main_segment(column: Column) -> NDArray[np.bool_]:
+    return ~as_strings(column.cells).to_pandas().isin(SHARE_SEGMENTS).to_numpy()
+
+
+def name_columns(columns: list[Column], times: NDArray[np.datetime64], tidy: bool) -> list[Column]:
+    """The column headed as a name, and any others that are needed to tell rows of the same time apart."""
+    if tidy:
+        return [column for column in columns if column.label == "series"][:1]
+    headed = [column for column in columns if column.meaning == "series" and column.kind != "empty"]
+    # A wide table may have a column of prices called Stock or Fund.
+    headed = [column for column in headed if column.kind != "number" or all(map(str.isdecimal, column.probe))]
+    chosen = sorted(headed, key=lambda column: meaning(column.label)[1])[:1]
+    spare = [
+        c for c in columns if c not in chosen and (c.kind == "text" or c.meaning in ("series", "counter"))
+    ]
+    if not any(column.label for column in columns) and spare and spare[0].position == 0:
+        chosen = [spare.pop(0)]
+    if not spare:
+        return chosen
+    dated = ~np.isnat(times)
+
+    def clashes(keys: list[Column]) -> int:
+        return int(
+            pd.DataFrame({"time": times, "name": _codes(keys, len(times))[0]})[dated].duplicated().sum()
+        )
+
+    left = clashes(chosen)
+    for column in spare:
+        if left > 0.2 * dated.sum() and len(column.cells.unique()) <= dated.sum() / 2:
+            fewer = clashes([*chosen, column])
+            if fewer < 0.9 * left:
+                chosen, left = [*chosen, column], fewer
+    return chosen
+
+
+def rows_by_name(keys: list[Column], rows: NDArray[np.intp]) -> dict[str, NDArray[np.intp]]:
+    if not keys:
+        return {"": rows}
+    codes, names = _codes(keys, len(keys[0].cells))
+    codes = codes[rows]
+    groups = np.split(rows[codes.argsort(kind="stable")], np.bincount(codes, minlength=len(names)).cumsum())
+    return {unescape(name): group for name, group in zip(names, groups, strict=False) if len(group)}
+
+
+def _codes(keys: list[Column], length: int) -> tuple[NDArray[np.int32], list[str]]:
+    if not keys:
+        return np.zeros(length, np.int32), [""]
+    names = pc.binary_join_element_wise(*(as_strings(key.cells) for key in keys), " / ").dictionary_encode()
+    return names.indices.to_numpy(), names.dictionary.to_pylist()
+
+
+def join_renamed(series: list[Bars], findings: Findings) -> list[Bars]:
+    """Join a file's only symbol so far to one that takes over at the next bar, at about the same price."""
+    ordered = sorted(series, key=lambda bars: bars.time.min())
+    chain = ordered[:1]
+    for (old, new), rival in itertools.zip_longest(itertools.pairwise(ordered), ordered[2:]):
+        last, first = old.time.argmax(), new.time.argmin()
+        gap = new.time[first] - old.time[last]
+        alone = rival is None or rival.time.min() > new.time[first]
+        usual = (old.time[last] - old.time.min()) / max(len(old) - 1, 1)
+        follows = np.timedelta64(0) < gap <= max(np.timedelta64(7, "D"), 1.5 * usual)
+        if not (
+            alone and follows and abs(new["close"][first] - old["close"][last]) < 0.2 * old["close"][last]
+        ):
+            break
+        chain.append(new)
+        findings.add(
+            new.name, "kept", "a new symbol for the same series", new.time[[first]], detail=f"was {old.name}"
+        )
+    return [join(chain), *ordered[len(chain) :]] if chain else []

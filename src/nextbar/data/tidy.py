@@ -1,0 +1,65 @@
+"""Put a series in order, and leave out the rows that are not bars of their own."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextbar.data.bars import Bars
+from nextbar.data.calendars import month_day, weekday
+from nextbar.data.findings import Findings, format_times
+from nextbar.errors import InputError
+
+_WEEKDAYS_SEEN = 120
+_STUB_RANGE = 0.6  # of a usual weekday's
+_MONTH = np.timedelta64(28, "D")
+
+
+def in_order(bars: Bars, findings: Findings) -> Bars:
+    """Oldest first. Of rows with the same time the last stands, since corrections are appended."""
+    if (bars.time[1:] > bars.time[:-1]).all():
+        return bars
+    bars = bars.take(bars.time.argsort(kind="stable"))
+    repeated = np.append(bars.time[1:] == bars.time[:-1], False)
+    differs = repeated & ~np.isclose(bars["close"], np.roll(bars["close"], -1), rtol=1e-6, atol=0)
+    if differs.sum() > max(3, 0.02 * len(bars)):
+        raise InputError(
+            f"{bars.source} gives {bars.name} different prices at the same time in {differs.sum():,} places, "
+            f"first at {format_times(bars.time[differs][:1])[0]}.\n"
+            "Tell series apart with a column headed symbol, and give intraday bars their times."
+        )
+    findings.add(bars.name, "dropped", "the same time and price as another", bars.time[repeated & ~differs])
+    findings.add(bars.name, "dropped", "a later row for the same time", bars.time[differs])
+    return bars.without(repeated)
+
+
+def without_weekend_stubs(bars: Bars, findings: Findings) -> Bars:
+    """Drop the hour or two that a round-the-clock, five-day market shows as a Saturday or Sunday bar.
+
+    Each bar is judged by the kept bars before it, so neither later rows nor a second reading change it.
+    """
+    if (bars.time[:50] != bars.time[:50].astype("datetime64[D]")).any():
+        return bars
+    days = bars.time.astype("datetime64[D]")
+    is_weekday, is_saturday = np.is_busday(days), np.is_busday(days, weekmask="Sat")
+    weekdays, ranges = np.flatnonzero(is_weekday), bars["high"] - bars["low"]
+    stubs, last_saturday = np.zeros(len(bars), bool), days[0] - 2 * _MONTH
+    for at in np.flatnonzero(~is_weekday):
+        if days[at] - last_saturday > _MONTH:
+            before = weekdays[: weekdays.searchsorted(at)][-_WEEKDAYS_SEEN:]
+            # A first Saturday may just be the start of a seven-day series.
+            known = len(before) >= (15 if is_saturday[at] else 3) and days[at] - days[before[-1]] <= 2
+            if known and _never_closes(days[before]):
+                usual = np.median(ranges[before[-20:]])
+                stubs[at] = ranges[at] < _STUB_RANGE * usual if usual > 0 else not is_saturday[at]
+        if is_saturday[at] and not stubs[at]:
+            last_saturday = days[at]
+    findings.add(bars.name, "dropped", "only a stub of weekend trading", bars.time[stubs])
+    return bars.without(stubs)
+
+
+def _never_closes(weekdays: NDArray[np.datetime64]) -> bool:
+    """Exchanges keep many holidays, and their rare weekend sessions are real. Currencies keep few."""
+    span = np.arange(weekdays[0], weekdays[-1])
+    missed = np.setdiff1d(span[np.is_busday(span)], weekdays, assume_unique=True)
+    date = month_day(missed)
+    good_friday = (weekday(missed) == 4) & (date >= 320) & (date <= 423)
+    return bool(((date >= 1224) | (date <= 102) | good_friday).all())
