@@ -94,7 +94,7 @@ def torch_step(case):
             chosen = (
                 torch.randint(len(inputs) - case.steps, (case.batch,)) + torch.arange(case.steps)[:, None]
             )
-            errors = targets[chosen][..., None] - HEAD.quantiles(
+            errors = targets[chosen][..., None] - HEAD.predict(
                 head(layer(inputs[chosen])[0])[None], constants
             )
             (errors * (levels - (errors < 0).float())).mean().backward()
@@ -151,9 +151,7 @@ def time_engine(case, count):
         return train(Population(design, [weights] * size), batches, loss, optimiser, after(count), streams)
 
     started = time.perf_counter()
-    map_groups(
-        work, range(case.members), design.group_size(case.steps, case.batch, cpu), design.fused_on(cpu)
-    )
+    map_groups(work, range(case.members), design.group_size(case.steps, case.batch, cpu))
     return (time.perf_counter() - started) / count / case.members
 
 

@@ -1,0 +1,33 @@
+"""Dated, calibrated price forecasts from recurrent networks, with walk-forward evidence."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from nextbar.errors import InputError
+
+if TYPE_CHECKING:
+    from nextbar.api.backtesting import Backtest, backtest
+    from nextbar.api.forecast import Forecast
+    from nextbar.api.forecaster import Forecaster
+    from nextbar.api.reading import read
+
+__all__ = ["Backtest", "Forecast", "Forecaster", "InputError", "backtest", "read"]
+
+# Loaded on first use, so that the command starts quickly and reading a file never loads PyTorch.
+_MODULES = {
+    "Backtest": "backtesting",
+    "backtest": "backtesting",
+    "Forecast": "forecast",
+    "Forecaster": "forecaster",
+    "read": "reading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'nextbar' has no attribute {name!r}")
+    return getattr(import_module(f"nextbar.api.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -33,12 +33,9 @@ def torch_module(cell, inputs, hidden, **options):
     return getattr(torch.nn, cell.upper())(inputs, hidden, **options).double()
 
 
-def torch_weights(w_input, w_hidden, suffix):
-    return {
-        f"{kind}_{side}_{suffix}": value
-        for side, affine in (("ih", w_input), ("hh", w_hidden))
-        for kind, value in (("weight", affine[:-1].T), ("bias", affine[-1]))
-    }
+def torch_weights(w_input, w_hidden, biases, suffix):
+    names = (f"{name}_{suffix}" for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh"))
+    return dict(zip(names, (w_input, w_hidden, *biases), strict=True))
 
 
 def run_module(module, weights, x, lengths, state=None):
@@ -50,7 +47,7 @@ def run_module(module, weights, x, lengths, state=None):
 @pytest.fixture(params=["kernels", "library"])
 def backend(request, monkeypatch):
     if request.param == "library":
-        monkeypatch.setattr(recurrence, "_LARGEST_FUSED", 0)
+        monkeypatch.setattr(recurrence, "is_fused", lambda *shape: False)
 
 
 @pytest.mark.parametrize("cell", CELLS)
@@ -60,20 +57,28 @@ def test_a_layer_and_all_its_gradients(cell, seed, backend):
     members, steps, batch, inputs, hidden = (int(rng.integers(1, top)) for top in (4, 14, 70, 37, 90))
     batch += 128 * (seed == 0)
     columns, parts = CELLS[cell].gates * hidden, CELLS[cell].states
-    shapes = [(steps, batch, inputs), (inputs + 1, columns), (hidden + 1, columns), (parts, batch, hidden)]
-    scales = [1, inputs**-0.5, hidden**-0.5, 1]
+    shapes = [
+        (steps, batch, inputs),
+        (columns, inputs),
+        (columns, hidden),
+        (2, columns),
+        (parts, batch, hidden),
+    ]
+    scales = [1, inputs**-0.5, hidden**-0.5, 0.3, 1]
     ours = [
         torch.tensor(rng.normal(0, scale, (members, *shape)), dtype=torch.float32, requires_grad=True)
         for shape, scale in zip(shapes, scales, strict=True)
     ]
-    x, w_input, w_hidden, initial = theirs = [tensor.detach().double().requires_grad_() for tensor in ours]
+    x, w_input, w_hidden, biases, initial = theirs = [
+        tensor.detach().double().requires_grad_() for tensor in ours
+    ]
     lengths = torch.tensor(rng.integers(1 if seed % 2 else steps, steps + 1, (members, batch)))
 
-    results = recur(cell, *ours, lengths if seed % 2 else None)
+    results = recur(cell, ours[0], ours[1:4], ours[4], lengths if seed % 2 else None)
     outputs, finals = [], []
     for m in range(members):
         state = initial[m].split(1) if cell == "lstm" else initial[m]
-        weights = torch_weights(w_input[m], w_hidden[m], "l0")
+        weights = torch_weights(w_input[m], w_hidden[m], biases[m], "l0")
         output, final = run_module(torch_module(cell, inputs, hidden), weights, x[m], lengths[m], state)
         outputs.append(output)
         finals.append(torch.cat(final) if cell == "lstm" else final)
@@ -105,8 +110,8 @@ def test_a_stacked_network_with_an_embedding(cell, bidirectional, backend):
         weights = {}
         for layer in range(3):
             for direction, suffix in [("forward", ""), ("backward", "_reverse")][: 1 + bidirectional]:
-                pair = (parts[f"{layer}.{direction}.{side}"] for side in ("input", "hidden"))
-                weights |= torch_weights(*pair, f"l{layer}{suffix}")
+                own = (parts[f"{layer}.{direction}.{part}"] for part in ("input", "hidden", "biases"))
+                weights |= torch_weights(*own, f"l{layer}{suffix}")
         joined = torch.cat([x[m].double(), parts["embedding"][series[m]].expand(9, -1, -1)], dim=2)
         top, final = run_module(module, weights, joined, lengths[m])
         if bidirectional:
@@ -120,9 +125,9 @@ def test_a_stacked_network_with_an_embedding(cell, bidirectional, backend):
 
 def activation(cell, values):
     """One step of a one-unit layer in which only the activation under test acts on the input."""
-    w_input = torch.tensor([[1.0], [0]] if cell != "gru" else [[0.0, 1, 0], [0, 0, 0]])[None]
-    initial = torch.ones(1, 1, len(values), 1)
-    return recur(cell, values.view(1, 1, -1, 1), w_input, torch.zeros_like(w_input), initial)[0].flatten()
+    w_input = torch.tensor([0.0, 1, 0] if cell == "gru" else [1.0]).view(1, -1, 1)
+    weights = [w_input, torch.zeros_like(w_input), torch.zeros(1, 2, w_input.shape[1])]
+    return recur(cell, values.view(1, 1, -1, 1), weights, torch.ones(1, 1, len(values), 1))[0].flatten()
 
 
 @pytest.mark.parametrize(
@@ -148,7 +153,7 @@ def test_the_fused_pinball_loss(seed):
     )
     targets[0, ..., 0] = torch.nan
 
-    errors = targets[..., None] - head.quantiles(outputs, constants)
+    errors = targets[..., None] - head.predict(outputs, constants)
     by_definition = torch.maximum(errors * torch.tensor(levels), errors * torch.tensor(levels - 1)).mean(
         dim=4
     )

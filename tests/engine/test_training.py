@@ -53,7 +53,7 @@ def train_members(keys, design=SMALL, batch=8, rate=lambda key: 0.02, steps=lamb
 def forecast(design, member):
     population = Population(design, [member.weights])
     batch = Windows(make_rows(), 24).ending_at(np.arange(30, 400, 24)[None], np.array([600]))
-    return HEAD.quantiles(population(batch), population.parts["constants"]).detach(), batch.targets
+    return HEAD.predict(population(batch), population.parts["constants"]).detach(), batch.targets
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_training_learns_ordered_calibrated_quantiles():
 def test_quantiles_cannot_cross_whatever_the_weights():
     rng = torch.Generator().manual_seed(0)
     outputs, constants = (30 * torch.randn(shape, generator=rng) for shape in [(9, 20, 5, 16), (9, 1, 3)])
-    assert (HEAD.quantiles(outputs, constants).diff(dim=4) >= 0).all()
+    assert (HEAD.predict(outputs, constants).diff(dim=4) >= 0).all()
 
 
 def test_a_member_that_diverges_is_flagged_and_harms_no_other():
@@ -151,8 +151,14 @@ def test_memory_is_recycled_only_once_nothing_refers_to_it():
 
 
 def test_mismatched_shapes_never_reach_a_kernel():
-    with pytest.raises(ValueError, match=r"w_input has shape \(1, 3, 8\); this lstm layer needs \(1, 4, 8\)"):
-        recur("lstm", torch.zeros(1, 5, 2, 3), torch.zeros(1, 3, 8), torch.zeros(1, 3, 8))
+    with pytest.raises(
+        ValueError, match=r"weight_ih has shape \(1, 8, 2\); this lstm layer needs \(1, 8, 3\)"
+    ):
+        recur(
+            "lstm",
+            torch.zeros(1, 5, 2, 3),
+            [torch.zeros(1, 8, 2), torch.zeros(1, 8, 2), torch.zeros(1, 2, 8)],
+        )
 
 
 def test_training_leaves_the_callers_threads_and_arithmetic_alone():
@@ -180,7 +186,7 @@ def test_kernels_compile_once_and_again_when_a_cell_is_edited(tmp_path):
     )
     script = (
         "import logging, torch; logging.basicConfig(level='INFO'); from nextbar.engine.recurrence import recur;"
-        "w = torch.ones(1, 2, 1); print(recur('relu', -5 * torch.ones(1, 1, 1, 1), w, w)[0].item())"
+        "w = torch.ones(1, 1, 1); print(recur('relu', -5 * w[None], [w, w, torch.ones(1, 2, 1)])[0].item())"
     )
 
     def run():

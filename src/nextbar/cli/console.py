@@ -1,9 +1,13 @@
 """Results go to standard output; progress, notes and errors to standard error."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 
 from rich.console import Console
 
+from nextbar.progress import shown_by
 from nextbar.report.text import plain
 
 results = Console(highlight=False)
@@ -18,3 +22,12 @@ class NoteHandler(logging.Handler):
 def show_error(error: Exception) -> None:
     indented = str(error).replace("\n", "\n       ")
     messages.print(plain("error: ", "bold red") + plain(indented), soft_wrap=True)
+
+
+@contextmanager
+def progress_bars() -> Iterator[None]:
+    from rich.progress import Progress
+
+    with Progress(console=messages, transient=True, disable=not messages.is_terminal) as bars:
+        with shown_by(lambda label, total: partial(bars.advance, bars.add_task(label, total=total))):
+            yield

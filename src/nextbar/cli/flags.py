@@ -16,6 +16,10 @@ Sources = Annotated[
     typer.Argument(metavar="PRICES...", help="Price files, a folder of them, or - for standard input."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+Folder = Annotated[
+    Path | None, typer.Option("--out", metavar="DIR", help="Write the results and report here.")
+]
+Config = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Settings; flags take precedence.")]
 
 
 def with_flags(**panels: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -6,6 +6,8 @@ import sys
 import typer
 
 from nextbar.cli.console import NoteHandler, show_error
+from nextbar.cli.forecast import backtest, demo, forecast
+from nextbar.cli.inspect import inspect
 from nextbar.errors import InputError
 
 app = typer.Typer(
@@ -14,6 +16,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+for command in (demo, forecast, backtest, inspect):
+    app.command()(command)
 
 
 def main(arguments: list[str] | None = None) -> None:

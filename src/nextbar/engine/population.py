@@ -49,26 +49,25 @@ class Architecture:
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, int]]:
-        """Each member's weight matrices by name. An affine map keeps its bias in its last row."""
+        """Each member's weight matrices by name. The head keeps its bias in its last row."""
         shapes, width = {}, self.inputs + self.embedding
         directions = ["forward", "backward"][: 1 + self.bidirectional]
         for layer in range(self.layers):
             for direction in directions:
-                for part, rows in (("input", width), ("hidden", self.hidden)):
-                    shapes[f"{layer}.{direction}.{part}"] = (rows + 1, CELLS[self.cell].gates * self.hidden)
+                columns = CELLS[self.cell].gates * self.hidden
+                shapes[f"{layer}.{direction}.input"] = (columns, width)
+                shapes[f"{layer}.{direction}.hidden"] = (columns, self.hidden)
+                shapes[f"{layer}.{direction}.biases"] = (2, columns)
             width = self.hidden * len(directions)
         shapes["head"] = (width + 1, self.outputs)
         shapes["constants"] = (1, self.constants)
         shapes["embedding"] = (self.series, self.embedding)
         return {name: shape for name, shape in shapes.items() if math.prod(shape)}
 
-    def fused_on(self, device: torch.device) -> bool:
-        return is_fused(self.cell, self.hidden if self.layers else 0, device)
-
-    def group_size(self, steps: int, batch: int, device: torch.device) -> int:
-        """How many members should share a thread."""
-        if not self.fused_on(device):
-            return 1
+    def group_size(self, steps: int, batch: int, device: torch.device) -> int | None:
+        """How many members should share a thread; None where PyTorch's layers do the work."""
+        if not is_fused(self.cell, self.hidden if self.layers else 0, batch, device):
+            return None
         cell, passes = CELLS[self.cell], self.layers * (1 + self.bidirectional)
         values = steps * batch * (self.inputs + passes * padded(self.hidden) * (cell.kept + cell.states + 1))
         return max(1, min(_LARGEST_GROUP, _CACHE_PER_GROUP // (4 * values)))
@@ -83,7 +82,7 @@ class Architecture:
                 part = stream.uniform(-1, 1, shape) * self.head_scale / math.sqrt(shape[0] - 1)
             else:
                 part = stream.uniform(-1, 1, shape) / math.sqrt(self.hidden)
-                if self.cell == "lstm" and name.endswith("input"):
+                if self.cell == "lstm" and name.endswith("biases"):
                     part[-1, self.hidden : 2 * self.hidden] += self.forget_bias
             parts.append(part.ravel())
         return np.concatenate(parts, dtype=np.float32)
@@ -127,7 +126,7 @@ class Population:
             if design.dropout and streams is not None:
                 x = x * _dropout_mask(x.shape, design.dropout, streams).to(x.device)
         head = self.parts["head"]
-        if design.fused_on(x.device):
+        if x.device.type == "cpu":
             return Affine.apply(x, head)
         return torch.baddbmm(head[:, -1:], x.flatten(1, 2), head[:, :-1]).unflatten(1, x.shape[1:3])
 
@@ -157,8 +156,8 @@ class Population:
         final_only = design.answers_once and layer == design.layers - 1
 
         def run(direction: str, sequences: torch.Tensor) -> torch.Tensor:
-            weights = (self.parts[f"{layer}.{direction}.{part}"] for part in ("input", "hidden"))
-            output, final = recur(design.cell, sequences, *weights, lengths=lengths)  # type: ignore[misc]
+            weights = [self.parts[f"{layer}.{direction}.{part}"] for part in ("input", "hidden", "biases")]
+            output, final = recur(design.cell, sequences, weights, lengths=lengths)
             return final[:, :1] if final_only else output
 
         forward = run("forward", x)

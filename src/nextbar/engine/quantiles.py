@@ -38,7 +38,7 @@ class QuantileHead:
     def constants(self) -> int:
         return len(self.importance) * len(self.levels)
 
-    def quantiles(self, outputs: torch.Tensor, constants: torch.Tensor) -> torch.Tensor:
+    def predict(self, outputs: torch.Tensor, constants: torch.Tensor) -> torch.Tensor:
         """From outputs [member step sequence output] to [member step sequence target level]."""
         return self._stretched(outputs, self._shape(constants).sort(dim=2).values)
 

@@ -40,13 +40,20 @@ class Windows:
     last_step: bool = False  # keep only the last row's targets
     device: torch.device | str = "cpu"
 
-    def ending_at(self, ends: NDArray[np.int64], cutoffs: NDArray[np.int64]) -> Batch:
-        """The windows whose last rows are `ends` [member sequence], without targets known after the cut-offs."""
+    def ending_at(
+        self, ends: NDArray[np.int64], cutoffs: NDArray[np.int64], lengths: NDArray[np.int64] | None = None
+    ) -> Batch:
+        """The windows whose last rows are `ends` [member sequence], without targets known after the cut-offs.
+
+        `lengths` shortens them.
+        """
         rows, (members, batch) = self.rows, ends.shape
         if ends.min() < 0 or ends.max() >= len(rows.inputs) or cutoffs.shape != (members,):
             raise ValueError("every window must end inside the table, and every member needs a cut-off.")
         series = rows.starts.searchsorted(ends, side="right") - 1
         available = ends + 1 - rows.starts[series]
+        if lengths is not None:
+            available = np.minimum(available, lengths.clip(1))
         inputs = empty(members, self.length, batch, rows.inputs.shape[1])
         targets = empty(members, 1 if self.last_step else self.length, batch, rows.targets.shape[1])
         _gather(

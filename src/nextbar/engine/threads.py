@@ -23,23 +23,25 @@ _worker = threading.local()
 
 
 def map_groups(
-    work: Callable[[Sequence[Item]], Sequence[Result]], items: Sequence[Item], size: int, fused: bool = True
+    work: Callable[[Sequence[Item]], Sequence[Result]], items: Sequence[Item], size: int | None
 ) -> list[Result]:
     """Run `work` on groups of at most `size` items, and return one result per item, in order.
 
-    `fused` says that the work runs in this engine's kernels. Otherwise PyTorch's own threads share each
-    operation, and groups take turns. `torch.set_num_threads` limits the cores used.
+    With no size, items take turns and PyTorch's own threads share each operation.
+    `torch.set_num_threads` limits the cores used.
     """
+    if size is None or not items:
+        # On the caller's thread: a second OpenMP team would slow every one of PyTorch's barriers.
+        return [result for item in items for result in work([item])]
     cores = torch.get_num_threads()
-    workers = max(1, min(cores, len(items))) if fused else 1
+    workers = min(cores, len(items))
     count = min(len(items), workers * -(-len(items) // (size * workers)))
     groups = [items[len(items) * i // count : len(items) * (i + 1) // count] for i in range(count)]
-    cancelled = threading.Event()
-    share = cores // workers if fused else 1
+    cancelled, share = threading.Event(), cores // workers
 
     def prepare() -> None:
         torch.get_num_threads()  # PyTorch sets a thread up lazily, which would undo the next line
-        torch.set_num_threads(1 if fused else cores)  # its idle threads would spin on the kernels' cores
+        torch.set_num_threads(1)  # its idle threads would spin on the kernels' cores
         torch.set_flush_denormal(True)  # decaying gradients turn denormal, which is many times slower
 
     def run(group: Sequence[Item]) -> Sequence[Result]:

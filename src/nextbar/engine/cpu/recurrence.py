@@ -25,40 +25,39 @@ class Recurrence(torch.autograd.Function):
         x: torch.Tensor,
         w_input: torch.Tensor,
         w_hidden: torch.Tensor,
+        biases: torch.Tensor,
         initial: torch.Tensor | None,
         lengths: torch.Tensor | None,
     ) -> tuple[torch.Tensor, torch.Tensor]:
         cell, (members, steps, batch, _) = CELLS[name], x.shape
-        hidden = w_hidden.shape[1] - 1
+        hidden = w_hidden.shape[2]
         states = empty(members, cell.states, steps + 1, batch, padded(hidden))
         states[:, :, 0] = 0 if initial is None else in_whole_vectors(initial, padded(hidden))
         if any(ctx.needs_input_grad):
             kept = empty(members, steps, batch, cell.kept * padded(hidden))
         else:
             kept = _repeated(empty(batch, cell.kept * padded(hidden)), members, steps)
-        ends = np.full((members, batch), steps) if lengths is None else lengths.numpy()
-        arrays = (x.detach().numpy(), ends, w_input.detach().numpy(), w_hidden.detach().numpy(), states, kept)
-        _run(forward_kernel(name), arrays)
+        ends = torch.full((members, batch), steps) if lengths is None else lengths
+        tensors = (x, ends, w_input, w_hidden, biases, torch.from_numpy(states), torch.from_numpy(kept))
+        _run(forward_kernel(name), [tensor.detach().numpy() for tensor in tensors])
 
         output, final = (
             torch.from_numpy(part[..., :hidden]) for part in (states[:, 0, 1:], states[:, :, -1])
         )
         ctx.name = name
         ctx.set_materialize_grads(False)
-        # Saved as tensors, so that autograd frees them after the backward pass and notices edits in place.
-        ctx.save_for_backward(
-            x, torch.from_numpy(ends), w_input, w_hidden, *map(torch.from_numpy, arrays[4:]), output
-        )
+        # The output shares the states' memory: saving it makes autograd refuse an edit in place.
+        ctx.save_for_backward(*tensors, output)
         return output, final
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_output: torch.Tensor | None, d_final: torch.Tensor | None) -> tuple[Any, ...]:
-        arrays = tuple(tensor.detach().numpy() for tensor in ctx.saved_tensors[:-1])
-        x, _, w_input, w_hidden, states, _ = arrays
+        arrays = [tensor.detach().numpy() for tensor in ctx.saved_tensors[:-1]]
+        x, _, *weights, states, _ = arrays
         members, steps, batch, inputs = x.shape
-        hidden, units = w_hidden.shape[1] - 1, states.shape[4]
-        _, wants_x, _, _, wants_initial, _ = ctx.needs_input_grad
+        hidden, units = weights[1].shape[2], states.shape[4]
+        _, wants_x, *_, wants_initial, _ = ctx.needs_input_grad
 
         if d_output is None:
             d_steps = _repeated(np.zeros((batch, units), np.float32), members, steps)
@@ -68,16 +67,13 @@ class Recurrence(torch.autograd.Function):
         d_state[:] = 0 if d_final is None else in_whole_vectors(d_final, units)
         d_x = empty(members, steps, batch, padded(inputs) if wants_x else 0)
         slices = -(-batch // _slice_width(batch, hidden))
-        d_input, d_hidden = empty(slices, *w_input.shape), empty(slices, *w_hidden.shape)
-        _run(backward_kernel(ctx.name), (*arrays, d_steps, d_state, d_x, d_input, d_hidden))
+        d_weights = [empty(slices, *weight.shape) for weight in weights]
+        _run(backward_kernel(ctx.name), [*arrays, d_steps, d_state, d_x, *d_weights])
 
         return (
             None,
             torch.from_numpy(d_x[..., :inputs]) if wants_x else None,
-            *(
-                torch.from_numpy(functools.reduce(np.ndarray.__iadd__, parts))
-                for parts in (d_input, d_hidden)
-            ),
+            *(torch.from_numpy(functools.reduce(np.ndarray.__iadd__, parts)) for parts in d_weights),
             torch.from_numpy(d_state[..., :hidden]) if wants_initial else None,
             None,
         )
@@ -89,10 +85,10 @@ def _slice_width(batch: int, hidden: int) -> int:
     return -(-batch // (8 * slices)) * 8
 
 
-def _run(kernel: Any, arrays: tuple[Any, ...]) -> None:
-    (members, steps, batch, inputs), (_, rows, columns) = arrays[0].shape, arrays[3].shape
-    width = _slice_width(batch, rows - 1)
-    operations = members * steps * batch * (inputs + rows) * columns
+def _run(kernel: Any, arrays: list[Any]) -> None:
+    (members, steps, batch, inputs), (_, columns, hidden) = arrays[0].shape, arrays[3].shape
+    width = _slice_width(batch, hidden)
+    operations = members * steps * batch * (inputs + hidden) * columns
     share_out(functools.partial(kernel, *arrays, width), batch, width, operations)
 
 

@@ -1,0 +1,29 @@
+"""Reading prices, without loading anything that forecasts."""
+
+import logging
+from typing import Any
+
+import pandas as pd
+
+from nextbar.data.options import ReadOptions
+from nextbar.data.prices import Prices
+from nextbar.data.reader import load
+from nextbar.options import validate
+
+logger = logging.getLogger(__name__)
+
+
+def read(source: Any, **options: Any) -> pd.DataFrame:
+    """Read prices into one tidy table with `series`, `time`, `close` and the source's other numbers.
+
+    `source` is a file, a folder, a list of them, or a pandas or Polars frame. `options` are those of
+    `nextbar inspect`, such as `column`, `series`, `since` and `until`.
+    """
+    return load_prices(source, options).table
+
+
+def load_prices(source: Any, options: dict[str, Any]) -> Prices:
+    prices = load(source, validate(ReadOptions, options))
+    for note in prices.notes:
+        logger.info(note)
+    return prices

@@ -1,0 +1,89 @@
+"""One series in scale-free terms.
+
+A *move* is a log return, adjusted for splits and dividends. Logs fail at zero, so for a while after a
+value that is not positive, a move is instead the difference as a share of the recent typical level.
+Each origin decides this from its own past.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextbar.data.history import History
+from nextbar.features import trailing
+from nextbar.features.timescales import Timescale
+from nextbar.features.trailing import Floats
+
+_BARS_WITHOUT_LOGS = 250
+_WORST_RATIO = 1e-3  # stands for an outcome of zero or less from an origin that used logs
+_LARGEST_MOVE = 30.0
+
+
+@dataclass(frozen=True)
+class Asset:
+    history: History
+    timescale: Timescale
+    shares: Floats  # that one share at the start has become, with dividends reinvested
+    unit: Floats  # the level that a difference is a share of; NaN where moves are logs
+    change: Floats  # the move into each bar; NaN for the first
+    volatility: Floats  # of `change`, up to and including each bar
+    long_run_volatility: Floats
+
+    @classmethod
+    def of(cls, history: History, timescale: Timescale) -> "Asset":
+        shares = np.cumprod(history.adjustment)
+        level, bar = history.close * shares, np.arange(len(history))
+        latest_bad = np.maximum.accumulate(np.where(level <= 0, bar, -_BARS_WITHOUT_LOGS))
+        typical = trailing.average(np.abs(level), 2 * timescale.halflife)
+        unit = np.where(bar - latest_bad < _BARS_WITHOUT_LOGS, np.where(typical > 0, typical, 1), np.nan)
+        change = _move(trailing.lagged(level), level, unit)
+        return cls(history, timescale, shares, unit, change, *trailing.volatility(change, timescale.halflife))
+
+    def __len__(self) -> int:
+        return len(self.history)
+
+    @property
+    def level(self) -> Floats:
+        """The value of a holding of one share at the start."""
+        return self.history.close * self.shares
+
+    def known_by(self, cutoff: np.datetime64) -> int:
+        """How many bars there were at the cut-off."""
+        return int(self.history.time.searchsorted(cutoff, side="right"))
+
+    def actuals(self, origins: NDArray[Any], steps: NDArray[Any]) -> Floats:
+        """[origin step]: the later close in the origin's quoted units; NaN past the end."""
+        later = origins[:, None] + steps
+        inside = np.minimum(later, len(self) - 1)
+        closes = self.history.close[inside] * (self.shares[inside] / self.shares[origins, None])
+        return np.where(later < len(self), closes, np.nan)
+
+    def outcomes(self, origins: NDArray[Any], steps: NDArray[Any]) -> Floats:
+        """[origin step]: the move from each origin; NaN past the end."""
+        base, unit = self.history.close[origins, None], (self.unit[origins] / self.shares[origins])[:, None]
+        return _move(base, self.actuals(origins, steps), unit)
+
+    def settled_outcomes(self, cutoff: np.datetime64, step: int) -> tuple[NDArray[Any], Floats]:
+        """The origins whose outcome `step` bars later was known at the cut-off, and those outcomes."""
+        origins = np.arange(self.timescale.warm_up, self.known_by(cutoff) - step)
+        return origins, self.outcomes(origins, np.array([step]))[:, 0]
+
+    def prices(self, origins: NDArray[Any], moves: NDArray[Any]) -> Floats:
+        """Moves [origin step level] as prices in the origin's quoted units."""
+        base = self.history.close[origins, None, None]
+        prices = base * np.exp(np.minimum(moves, _LARGEST_MOVE, dtype=np.float64))
+        linear = np.isfinite(self.unit[origins])
+        prices[linear] = base[linear] + moves[linear] * (self.unit / self.shares)[origins[linear], None, None]
+        return prices
+
+    def gap(self, start: Floats, end: Floats) -> Floats:
+        """The move between two quoted prices of the same bar, such as its open and its close."""
+        return _move(start, end, self.unit / self.shares)
+
+
+def _move(start: Floats, end: Floats, unit: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        logs = np.log(np.where(end <= 0, _WORST_RATIO, end / start))
+        return np.where(np.isnan(unit), logs, (end - start) / unit)

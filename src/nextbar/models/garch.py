@@ -1,0 +1,81 @@
+"""GJR-GARCH(1,1) with Student-t errors and a constant mean, with filtered historical simulation.
+
+The model gives the spread of each move. The quantiles are those of its own training outcomes at that
+step, each divided by the spread that it had forecast.
+"""
+
+import warnings
+from typing import Any
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from nextbar.engine.cpu.jit import kernel
+from nextbar.features.asset import Asset
+from nextbar.features.trailing import Floats
+from nextbar.models.protocol import Fold, Quantiles, SeriesModel, State
+from nextbar.settings import LEVELS
+
+_MOST_BARS = 25_000  # a century of days; more would only slow the fit
+_TINY = 1e-6
+
+
+class Garch(SeriesModel):
+    name, label = "garch", "GARCH"
+
+    def fit_series(self, asset: Asset, fold: Fold) -> State:
+        known = asset.known_by(fold.cutoff)
+        parameters = estimate(asset.change[1:known][-_MOST_BARS:])
+        spread = spreads(parameters, asset.change[:known], fold.steps)
+        shapes = []
+        for column, step in enumerate(fold.steps):
+            origins, outcomes = asset.settled_outcomes(fold.cutoff, step)
+            shapes.append(np.quantile(np.sort(outcomes / spread[origins, column]), LEVELS))
+        return {"parameters": parameters, "shapes": np.array(shapes)}
+
+    def forecast_series(
+        self, state: State, asset: Asset, fold: Fold, origins: NDArray[np.int64]
+    ) -> Quantiles:
+        spread = spreads(state["parameters"], asset.change[: origins[-1] + 1], fold.steps)
+        return spread[origins, :, None] * state["shapes"]
+
+
+def estimate(changes: Floats) -> Floats:
+    """The mean, omega, alpha, gamma and beta, then the variance to start from."""
+    from arch import arch_model
+
+    size = max(float(changes.std()), _TINY)
+    fitted = np.array([changes.mean() / size, 1, 0, 0, 0])  # constant variance, where there is nothing to fit
+    if size > _TINY:
+        with warnings.catch_warnings(action="ignore"):
+            result = arch_model(changes / size, o=1, dist="t", rescale=False).fit(
+                disp="off", show_warning=False
+            )
+        # On series that seldom move, the optimiser can stop anywhere, even outside its constraints.
+        if np.isfinite(result.loglikelihood) and abs(result.params.iloc[0] - fitted[0]) < 1:
+            fitted = result.params.to_numpy()[:5]
+    return np.append(fitted * [size, size**2, 1, 1, 1], size**2)
+
+
+def spreads(parameters: Floats, changes: Floats, steps: tuple[int, ...]) -> Floats:
+    """[bar step]: the standard deviation of the whole move over the next `step` asset."""
+    _, omega, alpha, gamma, beta, _ = parameters
+    carried = min(alpha + gamma / 2 + beta, 1) ** np.arange(max(steps))
+    weights = np.cumsum(carried)
+    floors = omega * (np.cumsum(weights) - weights)
+    at = np.array(steps) - 1
+    following = _next_variances(np.array(changes), np.array(parameters))
+    return np.sqrt(np.maximum(following[:, None] * weights[at] + floors[at], _TINY**2))
+
+
+@kernel(numba.float64[::1], numba.float64[::1])
+def _next_variances(changes: Any, parameters: Any) -> Any:
+    mean, omega, alpha, gamma, beta, variance = parameters
+    variances = np.empty(len(changes))
+    for bar in range(len(changes)):
+        shock = changes[bar] - mean
+        if shock == shock:
+            variance = omega + (alpha + gamma * (shock < 0)) * shock * shock + beta * variance
+        variances[bar] = variance
+    return variances

@@ -1,0 +1,96 @@
+"""When to refit, on which series, and how far ahead to look."""
+
+import bisect
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextbar.data.findings import count, format_times
+from nextbar.errors import InputError
+from nextbar.features.panel import Panel
+from nextbar.models.protocol import Fold
+from nextbar.settings import Settings
+
+MOST_FOLDS = 2000
+_UNSCORED = 0.4  # by default the backtest starts at the last refit within this share of the history
+_DOUBLING = 8  # gaps between refits double until the history is this many times the least needed
+
+
+@dataclass(frozen=True)
+class Plan:
+    horizon: int
+    steps: tuple[int, ...]  # scored
+    folds: tuple[Fold, ...]  # of the backtest; none where the history is too short for one
+    live: Fold  # at the last bar, for every step up to the longest
+    bars_needed: int
+
+
+def make_plan(panel: Panel, settings: Settings, start: np.datetime64 | None, label: str) -> Plan:
+    """`label` is the frequency in words. No refit date depends on what comes after it."""
+    horizon, steps = _horizon_and_steps(panel, settings, label)
+    needed = panel.timescale.bars_needed(steps[-1])
+    ready = {
+        name: asset.history.time[needed - 1] for name, asset in panel.series.items() if len(asset) >= needed
+    }
+
+    def fold(index: int, ahead: tuple[int, ...]) -> Fold:
+        cutoff = panel.times[index]
+        return Fold(cutoff, tuple(name for name, time in ready.items() if time <= cutoff), ahead)
+
+    earliest, last = int(panel.times.searchsorted(min(ready.values()))), len(panel.times) - 1
+    if start is not None:
+        first = int(panel.times.searchsorted(start))
+        if not earliest <= first < last:
+            asked, soonest, end = format_times(np.array([start, panel.times[earliest], panel.times[-1]]))
+            raise InputError(
+                f"--start {asked} leaves {'too little to train on' if first < last else 'nothing to score'}.\n"
+                f"The first {count(needed, 'bar')} end on {soonest} and the prices on {end}: choose a date between."
+            )
+    else:
+        grid = _growing(earliest, last, needed) or [last]
+        first = grid[max(0, bisect.bisect_right(grid, _UNSCORED * last) - 1)]
+    if settings.refit_every is None:
+        refits = _growing(first, last, needed)
+    else:
+        # Counted from the earliest bar, which later data cannot move, unless the user chose a start.
+        skipped = 0 if start is not None else (first - earliest) % settings.refit_every
+        refits = list(range(first - skipped, last, settings.refit_every))
+    if len(refits) > MOST_FOLDS:
+        raise InputError(
+            f"--refit-every {settings.refit_every} means {len(refits):,} refits; the limit is {MOST_FOLDS:,}.\n"
+            "Refit less often, or choose a later --start."
+        )
+    folds = tuple(fold(index, steps) for index in refits)
+    return Plan(horizon, steps, folds, fold(last, tuple(range(1, steps[-1] + 1))), needed)
+
+
+def _growing(first: int, last: int, needed: int) -> list[int]:
+    """Refits as often as the new data is a real share of the old, so their number grows with its logarithm."""
+    refits = []
+    while first < last:
+        refits.append(first)
+        first += first + 1 if first + 1 < _DOUBLING * needed else (first + 1) // 2
+    return refits
+
+
+def _horizon_and_steps(panel: Panel, settings: Settings, label: str) -> tuple[int, tuple[int, ...]]:
+    timescale, longest = panel.timescale, max(panel, key=len)
+    possible = (len(longest) - timescale.bars_needed(0)) // 4
+    *shorter, usual = timescale.steps
+    horizon = settings.horizon or max(
+        settings.steps, default=possible if shorter[-1] <= possible < usual else usual
+    )
+    steps = tuple(
+        sorted({horizon, *(settings.steps or [step for step in timescale.steps if step < horizon])})
+    )
+    if steps[-1] > possible:
+        which = (
+            f"the longest series, {longest.history.name}," if len(panel.series) > 1 else longest.history.name
+        )
+        flag = "--steps up to" if settings.steps and steps[-1] == max(settings.steps) else "--horizon"
+        raise InputError(
+            f"{which} has {count(len(longest), f'{label} bar')}, which is too short: "
+            f"a {steps[-1]}-bar forecast needs at least {timescale.bars_needed(steps[-1])}.\n"
+            f"Use a longer history{f', or pass {flag} {possible}' if possible > 0 else ''}."
+        )
+    return horizon, steps

@@ -1,0 +1,44 @@
+"""Fit every model at every refit date, and forecast from each bar with the latest fit before it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextbar.features.panel import Panel
+from nextbar.models.protocol import Fold, Model, Origins, State
+from nextbar.pipeline.blocks import Block, origins_in_blocks
+from nextbar.progress import track
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Every model at one cut-off."""
+
+    models: Sequence[Model]
+    fold: Fold
+    states: dict[str, State]
+
+    def forecast(self, panel: Panel, origins: Origins) -> Block:
+        own = {
+            model.name: model.forecast(self.states[model.name], panel, self.fold, origins)
+            for model in self.models
+        }
+        return Block(panel, self.fold, origins, {"nextbar": own["network"], **own})
+
+
+def fit_folds(models: Sequence[Model], panel: Panel, folds: Sequence[Fold]) -> list[Fitted]:
+    states = {model.name: model.fit(panel, folds) for model in models}
+    return [
+        Fitted(models, fold, {name: own[i] for name, own in states.items()}) for i, fold in enumerate(folds)
+    ]
+
+
+def walk(fits: Sequence[Fitted], panel: Panel) -> Iterator[Block]:
+    """All the forecasts, oldest fold first. Running it again gives the same ones."""
+    advance = track("Forecasting from every bar", len(fits))
+    ends = [*(fitted.fold.cutoff for fitted in fits[1:]), panel.times[-1]]
+    for fitted, until in zip(fits, np.array(ends), strict=False):
+        for origins in origins_in_blocks(panel, fitted.fold, until):
+            yield fitted.forecast(panel, origins)
+        advance(1)

@@ -1,0 +1,84 @@
+"""Everything that a user can set about a forecast, declared once for Python, flags and config files."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any, Literal
+
+from nextbar.errors import InputError
+from nextbar.options import option, validate
+
+LEVELS = (0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.975, 0.99)
+QUANTILE_COLUMNS = tuple(f"q{level}" for level in LEVELS)
+LONGEST_HORIZON = 2000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Where the default is None, the value is chosen to suit the series' frequency."""
+
+    horizon: int | None = option(None, "How many bars ahead to forecast.", ge=1, le=LONGEST_HORIZON)
+    steps: tuple[int, ...] = option((), "The steps ahead that the backtest scores.", metavar="1,5,21")
+    start: str | date | None = option(None, "The backtest's first origin.", metavar="DATE")
+    refit_every: int | None = option(
+        None, "Bars between refits. By default they spread out as the history grows.", ge=1, metavar="BARS"
+    )
+    seed: int = option(0, "The same seed gives the same forecast.")
+    device: str = option("auto", "Where to train: auto, cpu, cuda or cuda:N.", metavar="NAME")
+    members: int = option(8, "Networks averaged in each fit.", ge=1, le=1024)
+    cell: Literal["lstm", "gru", "rnn", "relu"] = option(
+        "lstm", "The recurrent cell: lstm, gru, rnn (tanh) or relu.", metavar="NAME"
+    )
+    hidden: int = option(32, "Units in each layer.", ge=1, le=2048)
+    layers: int = option(1, "Stacked recurrent layers.", ge=1, le=8)
+    dropout: float = option(0.0, "Share of each layer's outputs dropped in training.", ge=0, lt=1)
+    bidirectional: bool = option(
+        False, "Read each window both ways. Slower, since a window gives one target."
+    )
+    embedding: int = option(0, "Size of a learned vector for each series.", ge=0, le=256)
+    window: int | None = option(None, "Bars in each training sequence.", ge=2, le=4096, metavar="BARS")
+    batch: int = option(16, "Sequences in each training step.", ge=1, le=4096)
+    iterations: int | None = option(
+        None, "Training steps for each network. By default they grow with the data.", ge=1, le=1_000_000
+    )
+    learning_rate: float = option(0.005, "The peak learning rate.", gt=0, allow_inf_nan=False)
+    weight_decay: float = option(0.05, "AdamW's weight decay.", ge=0, allow_inf_nan=False)
+    patience: int = option(
+        0, "Hold out the latest 15% and stop a network after this many steps without gain on it.", ge=0
+    )
+
+    def __post_init__(self) -> None:
+        if any(not 1 <= step <= LONGEST_HORIZON for step in self.steps):
+            raise ValueError(f"--steps must each be from 1 to {LONGEST_HORIZON}, as in --steps 1,5,21.")
+
+
+def make_settings(values: Mapping[str, Any], config: str | Path | None = None) -> Settings:
+    """Checked settings from `values`, over those of a TOML file."""
+    merged = {**_read_config(Path(config)), **values} if config else dict(values)
+    if "steps" in merged:
+        merged["steps"] = _as_list(merged["steps"])
+    return validate(Settings, {name: value for name, value in merged.items() if value is not None})
+
+
+def _as_list(value: Any) -> Any:
+    """Accept `5`, `"1,5"` and repeated flags wherever a list is meant."""
+    if value is None:
+        return None
+    items = [value] if isinstance(value, str) or not hasattr(value, "__iter__") else value
+    return [part for item in items for part in (_split(item) if isinstance(item, str) else [item])]
+
+
+def _split(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",")]
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
+    return {name.replace("-", "_"): value for name, value in table.items()}
