@@ -28,6 +28,6 @@ def show_error(error: Exception) -> None:
 def progress_bars() -> Iterator[None]:
     from rich.progress import Progress
 
-    with Progress(console=messages, transient=True, disable=not messages.is_terminal) as bars:
-        with shown_by(lambda label, total: partial(bars.advance, bars.add_task(label, total=total))):
-            yield
+    bars = Progress(console=messages, transient=True, disable=not messages.is_terminal)
+    with bars, shown_by(lambda label, total: partial(bars.advance, bars.add_task(label, total=total))):
+        yield

@@ -42,8 +42,13 @@ class EarlyStopping:
                 loss = self._held_out(population).cpu().numpy()
             better = due & (loss < self._best_loss)
             self._best_loss[better], self._best_step[better] = loss[better], taken
-            self._best_weights[better] = population.weights[better]
+            _copy_rows(self._best_weights, population.weights, better)
             ending = due & ((taken >= self._steps) | (taken - self._best_step >= self._patience))
-            population.weights[ending] = self._best_weights[ending]
+            _copy_rows(population.weights, self._best_weights, ending)
             self._finished |= ending
         return self._finished
+
+
+def _copy_rows(target: torch.Tensor, source: torch.Tensor, chosen: NDArray[np.bool_]) -> None:
+    rows = torch.from_numpy(chosen)
+    target[rows] = source[rows]

@@ -33,7 +33,7 @@ class Asset:
 
     @classmethod
     def of(cls, history: History, timescale: Timescale) -> "Asset":
-        shares = np.cumprod(history.adjustment)
+        shares = np.cumprod(history.adjustment, dtype=np.float64)
         level, bar = history.close * shares, np.arange(len(history))
         latest_bad = np.maximum.accumulate(np.where(level <= 0, bar, -_BARS_WITHOUT_LOGS))
         typical = trailing.average(np.abs(level), 2 * timescale.halflife)

@@ -38,7 +38,7 @@ class Garch(SeriesModel):
         self, state: State, asset: Asset, fold: Fold, origins: NDArray[np.int64]
     ) -> Quantiles:
         spread = spreads(state["parameters"], asset.change[: origins[-1] + 1], fold.steps)
-        return spread[origins, :, None] * state["shapes"]
+        return (spread[origins, :, None] * state["shapes"]).astype(np.float32)
 
 
 def estimate(changes: Floats) -> Floats:

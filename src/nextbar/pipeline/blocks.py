@@ -34,7 +34,7 @@ def origins_in_blocks(panel: Panel, fold: Fold, until: np.datetime64) -> Iterato
     size = 0
     for name in fold.series:
         time = panel.series[name].history.time
-        own = np.arange(time.searchsorted(fold.cutoff), min(time.searchsorted(until), len(time) - 1))
+        own = np.arange(*time[:-1].searchsorted(np.array([fold.cutoff, until])))
         if len(own):
             origins[name], size = own, size + len(own)
         if size >= _ORIGINS_PER_BLOCK:

@@ -1,12 +1,11 @@
 """Forecasts as the tables that users get: in prices, with dates."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from nextbar.data.prices import Prices
 from nextbar.pipeline.blocks import Block
@@ -75,7 +74,7 @@ def prediction_tables(block: Block, timezone: str | None) -> Iterator[pa.Table]:
         yield pa.table(columns, schema=prediction_schema(timezone))
 
 
-def stamped(times: NDArray[Any], timezone: str | None) -> pd.DatetimeIndex:
+def stamped(times: ArrayLike, timezone: str | None) -> pd.DatetimeIndex:
     """Times of a `History` on the clock that the user's file had."""
     index = pd.DatetimeIndex(times)
     return index.tz_localize("UTC").tz_convert(timezone) if timezone else index

@@ -30,7 +30,7 @@ def empty(*shape: int) -> NDArray[np.float32]:
     blocks = _thread.blocks[size] if hasattr(_thread, "blocks") else []
     block = next((block for block in blocks if block[1]() is None), None)
     if block is None:
-        block = [memoryview(torch.empty(size, dtype=torch.float32).numpy()), None]
+        block = [torch.empty(size, dtype=torch.float32).numpy().data, None]
         blocks.append(block)
     # Views and tensors made from this array keep it alive, so its death means the memory is free.
     lent = np.frombuffer(block[0], np.float32)
