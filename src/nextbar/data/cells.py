@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nextbar.data import numbers
+from nextbar.data.dates import refuse_swapped
 from nextbar.data.options import ReadOptions
 from nextbar.data.table import Column, Table
 from nextbar.data.times import Times, as_strings, parse_times, with_clock
@@ -26,6 +27,7 @@ def read_times(table: Table, options: ReadOptions) -> tuple[Times, list[Column]]
                 parts[1] = pc.replace_substring_regex(parts[1], r"^(\d)$", r"Q\1")
             cells = pc.binary_join_element_wise(*parts, " ")
     times = parse_times(cells, options.date_order, label)
+    refuse_swapped(times.wall, label)
     clock = next((column for column in table.others if column not in used and _is_clock(column, table)), None)
     if clock and not (times.wall > times.wall.astype("datetime64[D]")).any():
         return with_clock(times, clock.cells, label), [*used, clock]
@@ -88,5 +90,7 @@ class NumberReader:
 
     @cached_property
     def _neighbours_mark(self) -> str | None:
+        if self._table.grid.delimiter and any(pa.types.is_floating(c.cells.type) for c in self._columns):
+            return "."
         samples = [c.sample for c in self._columns if c.cells.type == pa.string() and c.kind == "number"]
         return numbers.decimal_mark(pa.concat_arrays(samples)) if samples else None

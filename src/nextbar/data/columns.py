@@ -37,6 +37,8 @@ def find_quotes(
         return [Quote("", _choose(fields, columns, wanted, table) if wanted else fields)]
     if table.has_header:
         columns = [column for column in columns if column.label]
+    if not long and not wanted and (tickers := _tickers(columns)):
+        return [Quote(column.label, {"close": column}) for column in tickers]
     columns = _with_initials(columns if long else _with_owners_from_labels(columns))
     groups = defaultdict(list)
     for column in columns:
@@ -51,6 +53,15 @@ def find_quotes(
         ]
     quotes = [_quote(owner, fields, groups[owner]) for owner, fields in named.items() if "close" in fields]
     return quotes or _unlabelled(table, columns, long, parse)
+
+
+def _tickers(columns: list[Column]) -> list[Column]:
+    """Among many tickers, LOW, NAV and Y are tickers too."""
+    numeric = [column for column in columns if column.kind == "number"]
+    words = [column.label for column in numeric if column.meaning]
+    alike = all(re.fullmatch(r"[A-Z\d.^=-]{1,12}", column.label) for column in numeric)
+    clear = all(len(word) <= 4 and word not in ("LAST", "HIGH") for word in words)
+    return numeric if alike and clear and 0 < len(words) <= min(0.7 * len(numeric), len(numeric) - 2) else []
 
 
 def _by_label(columns: list[Column], table: Table) -> Fields:
@@ -122,8 +133,7 @@ def _unlabelled(table: Table, columns: list[Column], long: bool, parse: Parser) 
     if len(unknown) == 1 and not any(column.meaning in PRICE_ROLES for column in numeric):
         return [_quote(unknown[0].owner or unknown[0].label, {"close": unknown[0]}, columns)]
     if table.has_header and not long and len(unknown) > len(numeric) / 2:
-        # Among tickers, LOW and OPEN are tickers too.
-        series = [column for column in numeric if column.meaning in ("", *PRICE_ROLES)]
+        series = [column for column in numeric if column.meaning in ("", "series", *PRICE_ROLES)]
         owned = len({column.owner for column in series}) == len(series)
         return [Quote(c.owner if owned and c.owner else c.label, {"close": c}) for c in series]
     if not numeric:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from nextbar.data.vocabulary import DATE_FILLERS, MONTHS, fold
@@ -15,6 +16,7 @@ from nextbar.errors import InputError
 DAY, MONTH, QUARTER, YEAR = range(4)  # the span of time that a date names
 YEARS = range(1600, 2262)
 _ORDERS = {"dmy": (2, 1, 0), "mdy": (2, 0, 1), "ymd": (0, 1, 2)}  # where the year, month and day stand
+_WRITE_IN_FULL = "Download the file again, or write its dates as 2024-01-31."
 _QUARTER_WORDS = ("q", "t", "quarter", "qtr")
 
 
@@ -51,7 +53,10 @@ def spelling(text: str) -> Spelling | None:
 
 
 def _numeric(digits: list[str]) -> Spelling | None:
-    if len(digits) == 1 and len(packed := digits[0]) in (6, 8):
+    if len(digits) == 1 and len(digits[0]) in (6, 7, 8):
+        packed = (
+            digits[0].zfill(8) if len(digits[0]) == 7 else digits[0]
+        )  # a spreadsheet drops a leading zero
         year_first = len(packed) == 6 or (int(packed[:4]) in YEARS and int(packed[4:6]) <= 12)
         digits = (
             [packed[:4], packed[4:6], packed[6:]] if year_first else [packed[:2], packed[2:4], packed[4:]]
@@ -91,16 +96,31 @@ def parse_dates(
         for name in ([order] if order else ["dmy"] if settled.all() else _ORDERS)
     }
     days = _likeliest(readings, texts, label)
-    dated = ~np.isnat(days)
-    # A spreadsheet in the wrong locale converts only the dates that it can swap, and Jan 05 may lack a year.
-    doubtful = len(set(settled[dated])) > 1 or ((spans == MONTH) & (numbers[:, 0] <= 31)).any()
-    steps = np.diff(days[dated]).astype(int)
-    if doubtful and min((steps > 0).sum(), (steps < 0).sum()) > max(2, 0.02 * len(steps)):
-        raise InputError(
-            f"the dates in {label} are jumbled, as if they lacked years or had day and month swapped.\n"
-            "Download the file again, or write its dates as 2024-01-31."
-        )
+    if ((spans == MONTH) & (numbers[:, 0] <= 31)).any() and _is_jumbled(days):
+        raise InputError(f"dates like {texts[0]!r} in {label} seem to lack their years.\n{_WRITE_IN_FULL}")
     return days, spans
+
+
+def refuse_swapped(times: NDArray[np.datetime64], label: str) -> None:
+    """A spreadsheet in the wrong locale swaps day and month wherever it can, and leaves the other dates."""
+    days = pd.unique(times[:100_000].astype("datetime64[D]").astype(np.int64)).astype("datetime64[D]")
+    days = days[~np.isnat(days)]
+    if _is_jumbled(days):
+        parts = pd.DatetimeIndex(days)
+        swapped = _days(np.column_stack([parts.year, parts.day, parts.month]).astype(np.int64))
+        if not _is_jumbled(np.where(np.isnat(swapped), days, swapped)):
+            raise InputError(
+                f"the dates in {label} have day and month swapped up to the 12th of each month.\n{_WRITE_IN_FULL}"
+            )
+
+
+def _reversals(days: NDArray[np.datetime64]) -> int:
+    steps = np.diff(days[~np.isnat(days)]).astype(int)
+    return int(min((steps > 0).sum(), (steps < 0).sum()))
+
+
+def _is_jumbled(days: NDArray[np.datetime64]) -> bool:
+    return _reversals(days) > 0.01 * len(days) + 1
 
 
 def _days(numbers: NDArray[np.int64]) -> NDArray[np.datetime64]:
@@ -115,18 +135,17 @@ def _days(numbers: NDArray[np.int64]) -> NDArray[np.datetime64]:
 
 
 def _with_century(years: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Two-digit years form one run, which ends at the widest gap among them and not far beyond today."""
-    distinct = np.unique(years)
-    last = distinct[np.diff(distinct, append=distinct[0] + 100).argmax()]
-    horizon = date.today().year + 10
-    end = horizon - (horizon - last) % 100
+    """Two-digit years end at most a decade from now, and sooner if that would cut a run of them in two."""
+    end, present = date.today().year + 10, set(years.tolist())
+    while len(present) < 100 and {end % 100, (end + 1) % 100} <= present:
+        end -= 1
     return end - (end - years) % 100
 
 
 def _likeliest(
     readings: dict[str, NDArray[np.datetime64]], texts: Sequence[str], label: str
 ) -> NDArray[np.datetime64]:
-    """The reading with the fewest impossible dates; among those, one that is far more evenly spaced."""
+    """The reading with the fewest impossible dates; among those, one far more even and orderly."""
     failures = {name: np.isnat(days).sum() for name, days in readings.items()}
     possible = [name for name in readings if failures[name] == min(failures.values())]
     best, *rivals = sorted(possible, key=lambda name: _unevenness(readings[name]))
@@ -143,4 +162,4 @@ def _likeliest(
 
 def _unevenness(days: NDArray[np.datetime64]) -> float:
     gaps = np.diff(np.unique(days[~np.isnat(days)])).astype(int)
-    return float(gaps.max() / np.median(gaps)) if len(gaps) else 1.0
+    return float(gaps.max() / np.median(gaps)) * (1 + _reversals(days)) if len(gaps) else 1.0

@@ -33,9 +33,9 @@ class Extract:
 def extract(table: Table, options: ReadOptions) -> Extract:
     label, result = table.grid.label, Extract()
     times, dating = read_times(table, options)
-    segment = naming.segment_column(table)
-    columns = [column for column in table.others if column not in dating and column is not segment]
-    keys = naming.name_columns(columns, times.wall, table.is_tidy)
+    kind, wanted = naming.row_filter(table) or (None, np.ones(len(times.wall), bool))
+    columns = [column for column in table.others if column not in dating and column is not kind]
+    keys = naming.name_columns(columns, times.wall, wanted, table.is_tidy)
     columns = [column for column in columns if column not in keys]
     parse = NumberReader(table, columns, options.decimal)
     dated = times.wall[~np.isnat(times.wall)]
@@ -47,7 +47,7 @@ def extract(table: Table, options: ReadOptions) -> Extract:
         limits.enforce("series", len(quotes), label)
 
     priced = np.logical_or.reduce([np.isfinite(parse(quote.fields["close"])) for quote in quotes])
-    usable = _usable_rows(table, times, priced, segment, result.findings)
+    usable = _usable_rows(table, times, priced, wanted, result.findings)
     groups = naming.rows_by_name(keys, np.flatnonzero(usable)[::direction])
     if not options.series:
         limits.enforce("series", len(groups), label)
@@ -78,9 +78,7 @@ def extract(table: Table, options: ReadOptions) -> Extract:
     return result
 
 
-def _usable_rows(
-    table: Table, times: Times, priced: Mask, segment: Column | None, findings: Findings
-) -> Mask:
+def _usable_rows(table: Table, times: Times, priced: Mask, wanted: Mask, findings: Findings) -> Mask:
     label, usable = table.grid.label, ~np.isnat(times.wall)
     undated = np.flatnonzero(priced & ~usable)
     _refuse_many(table, table.time, undated, priced.sum(), "a date", "--date-order may help.")
@@ -94,11 +92,9 @@ def _usable_rows(
         rows = np.flatnonzero(other) + table.first_row
         findings.add(label, "dropped", "a figure for a longer period than the rest", rows)
         usable &= ~other
-    if segment:
-        other = usable & naming.outside_main_segment(segment)
-        findings.add(label, "dropped", "another market segment", np.flatnonzero(other) + table.first_row)
-        usable &= ~other
-    return usable
+    rows = np.flatnonzero(usable & ~wanted) + table.first_row
+    findings.add(label, "dropped", "another field or market segment than the shares' close", rows)
+    return usable & wanted
 
 
 def _check_numbers(
@@ -142,7 +138,7 @@ def _with_prices(bars: Bars, wide: bool, findings: Findings) -> Bars:
 
 def _settle_clock(times: Times) -> tuple[NDArray[np.datetime64], str | None]:
     """Bars a day or more apart keep only their local date. Faster ones are in UTC if the offset is known."""
-    gaps = np.diff(np.sort(times.wall, kind="stable"))
+    gaps = np.diff(np.sort(times.wall[-100_000:], kind="stable"))
     if (gaps < 12 * _HOUR).sum() - (gaps == np.timedelta64(0)).sum() > 0.1 * len(gaps):
         return (times.wall, None) if times.offset is None else (times.wall - times.offset, times.zone)
     days = times.wall.astype("datetime64[D]")

@@ -20,11 +20,14 @@ _AROUND = 20  # bars to compare with
 
 def trusted_history(bars: Bars, findings: Findings) -> History:
     """Blank what each bar, taken by itself, shows to be wrong."""
-    close, open_, high, low, volume = (bars[name] for name in ("close", "open", "high", "low", "volume"))
-    slack = _ROUNDING * np.abs(close)
-    # Vendors write 0 for a price that they lack.
-    open_, high, low = (np.where((price == 0) & (close > 0), np.nan, price) for price in (open_, high, low))
-    outside = (np.fmax(open_, close) > high + slack) | (np.fmin(open_, close) < low - slack)
+    fields = ("close", "open", "high", "low", "volume")
+    close, open_, high, low, volume = (bars[name].copy() for name in fields)
+    for price in (open_, high, low):
+        price[(price == 0) & (close > 0)] = np.nan  # vendors write 0 for a price that they lack
+    outside = (open_ > high) | (close > high) | (open_ < low) | (close < low)
+    at = np.flatnonzero(outside)
+    excess = np.fmax(np.fmax(open_[at], close[at]) - high[at], low[at] - np.fmin(open_[at], close[at]))
+    outside[at] = excess > _ROUNDING * np.abs(close[at])
     flat = (high == low) & ~outside
     no_volume = volume <= 0
     for wrong, reason in (
@@ -35,8 +38,8 @@ def trusted_history(bars: Bars, findings: Findings) -> History:
         findings.add(bars.name, "ignored", reason, bars.time[wrong], routine=True)
     for price in (open_, high, low):
         price[flat | outside] = np.nan
-    volume = np.where(no_volume, np.nan, volume)
-    history = History(bars.name, bars.time, close.copy(), open_, high, low, volume, np.ones(0))
+    volume[no_volume] = np.nan
+    history = History(bars.name, bars.time, close, open_, high, low, volume, np.ones(0))
     return replace(history, adjustment=adjustment(bars, history, findings))
 
 
@@ -48,12 +51,11 @@ def report_oddities(bars: Bars, history: History, frequency: Frequency, findings
         advice = "For a split, pass --split DATE:RATIO." if abs(move) > 0.3 else ""
         detail, routine = f"{move:+.0%}", abs(move) < _NOTABLE_JUMP
         findings.add(name, "kept", "a lone jump", time[[at]], detail=detail, advice=advice, routine=routine)
-    changes = np.flatnonzero(np.concatenate([[True], close[1:] != close[:-1], [True]]))
-    for run in np.flatnonzero(np.diff(changes) >= _STALE_RUN):
-        start, detail = time[[changes[run]]], f"{changes[run + 1] - changes[run]} bars"
-        findings.add(
-            name, "kept", "the start of a run of identical closes", start, detail=detail, routine=True
-        )
+    same = np.concatenate([[False], close[1:] == close[:-1], [False]])
+    runs = np.flatnonzero(same[1:] != same[:-1]).reshape(-1, 2)
+    for first, last in runs[runs[:, 1] - runs[:, 0] + 1 >= _STALE_RUN]:
+        reason, detail = "the start of a run of identical closes", f"{last - first + 1} bars"
+        findings.add(name, "kept", reason, time[[first]], detail=detail, routine=True)
     if frequency.unit != "irregular":
         long_gap = np.diff(time) > max(np.timedelta64(12, "D"), 1.8 * frequency.step)
         findings.add(name, "kept", "a long gap just before", time[1:][long_gap])
@@ -67,11 +69,13 @@ def report_oddities(bars: Bars, history: History, frequency: Frequency, findings
 
 def _lone_jumps(history: History) -> list[tuple[int, float]]:
     """Moves far beyond those around them. A bad tick's way back does not count as company."""
+    if len(history) <= _AROUND:
+        return []
     with np.errstate(all="ignore"):
         growth = history.close[1:] * history.adjustment[1:] / history.close[:-1]
+        if growth.max() < 1 + _SMALLEST_JUMP and growth.min() > 1 - _SMALLEST_JUMP:
+            return []
         size: NDArray[np.float64] = np.nan_to_num(np.abs(np.log(growth)), posinf=0, copy=False)
-    if len(size) < _AROUND:
-        return []
     large = np.flatnonzero(size > max(_SMALLEST_JUMP, 5 * np.median(size[:: len(size) // 5000 + 1])))
     offsets = np.r_[-_AROUND:-1, 2 : _AROUND + 1]
     around = size[(large[:, None] + offsets) % len(size)]

@@ -1,7 +1,7 @@
 """What was dropped, adjusted or found odd while reading, and its summary in a few sentences."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -31,6 +31,18 @@ class Findings(list[Finding]):
     def add(self, subject: str, action: Action, reason: str, places: NDArray[Any], **more: Any) -> None:
         if len(places):
             self.append(Finding(subject, action, reason, places, **more))
+
+    def about(self, spans: dict[str, NDArray[np.datetime64]]) -> "Findings":
+        """Leave out the bars that are not between the first and last time given for their series."""
+        kept = Findings()
+        for finding in self:
+            places = finding.places
+            if places.dtype.kind == "M":
+                span = spans.get(finding.subject)
+                places = places[:0] if span is None else places[(places >= span[0]) & (places <= span[-1])]
+            if len(places):
+                kept.append(replace(finding, places=places))
+        return kept
 
     def summary(self) -> list[str]:
         """One sentence for each reason, however many series it touches."""

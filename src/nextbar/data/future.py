@@ -88,7 +88,7 @@ def _slots(local: Stamps, step: np.timedelta64) -> list[NDArray[np.timedelta64]]
     """For each day of the week, the times of day at which there is usually a bar."""
     days = local.astype("datetime64[D]")
     clock, names = local - days, weekday(days)
-    if (np.diff(local) == step).all() and (days[0] != days[-1] or len(local) < 2):
+    if (np.diff(local) == step).all():
         return [np.arange(clock[0] % step, _DAY, step)] * 7  # it has never closed
     whole = (days > days[0]) & (days < days[-1])  # the file may start and stop in mid-session
 

@@ -46,7 +46,7 @@ def find_tables(grid: Grid) -> list[Table]:
     columns = [
         Column(j, unescape(labels[j]), cells[skipped:], owners[j]) for j, cells in enumerate(grid.columns)
     ]
-    return [Table(grid, columns.pop(at), columns, skipped + 1)]
+    return [Table(grid, columns.pop(at), columns, (start if grid.delimiter else skipped) + 1)]
 
 
 def _head(grid: Grid) -> Rows:
@@ -65,7 +65,7 @@ def _time_position(head: Rows, grid: Grid) -> int:
         times = [cell for cell in last if is_time(cell)]
         if not times or len(times) < len(last) / 4:
             continue
-        above = list(itertools.takewhile(lambda cell: not is_time(cell), cells))
+        above = [row[at] for row in head[: _first_dated_row(head, at)] if row[at]]
         word, rank = next((meaning(c) for c in reversed(above) if meaning(c)[0] in _TIME_WORDS), ("", 0))
         written = sum(map(is_written_time, times)) > len(times) / 2
         in_order = len(times) > 1 and times in (sorted(times), sorted(times, reverse=True))
@@ -92,7 +92,8 @@ def _first_dated_row(head: Rows, at: int) -> int:
     dated = [i for i in filled if i <= run and is_time(head[i][at])]
     headings = [i for i in filled if i < dated[-1] and meaning(head[i][at])[0] in _TIME_WORDS]
     if headings:
-        return next(i for i in dated if i > headings[-1])
+        first = head.index(head[headings[-1]])  # files joined end to end repeat their header
+        return next(i for i in dated if i > first)
     return next((i for i in dated if sum(map(is_number, head[i][:at] + head[i][at + 1 :]))), dated[-1])
 
 

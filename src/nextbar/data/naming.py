@@ -11,26 +11,31 @@ from nextbar.data.bars import Bars, join
 from nextbar.data.findings import Findings
 from nextbar.data.table import Column, Table, unescape
 from nextbar.data.times import as_strings
-from nextbar.data.vocabulary import SHARE_SEGMENTS, fold, meaning
+from nextbar.data.vocabulary import ROLES, SHARE_SEGMENTS, fold, meaning
 
 
-def segment_column(table: Table) -> Column | None:
-    """A column headed Series that holds a stock's market segment rather than its name."""
-    for column in table.others:
-        if fold(column.label) == "series" and not table.is_tidy and column.probe.count("EQ") > 0:
-            return column
+def row_filter(table: Table) -> tuple[Column, NDArray[np.bool_]] | None:
+    """A column that says what kind of price each row holds, and which rows hold the close of the shares."""
+    for column in table.others if not table.is_tidy else []:
+        kinds = {text.upper() for text in column.sample.to_pylist()} if column.kind == "text" else set()
+        closes = [kind for kind in kinds if meaning(kind)[0] == "close"]
+        if fold(column.label) == "series" and "EQ" in kinds:
+            wanted = SHARE_SEGMENTS
+        elif closes and 2 * sum(meaning(kind)[0] in ROLES for kind in kinds) > max(len(kinds), 2):
+            wanted = {min(closes, key=meaning)}
+        else:
+            continue
+        return column, pc.utf8_upper(as_strings(column.cells)).to_pandas().isin(wanted).to_numpy()
     return None
 
 
-def outside_main_segment(column: Column) -> NDArray[np.bool_]:
-    return ~as_strings(column.cells).to_pandas().isin(SHARE_SEGMENTS).to_numpy()
-
-
-def name_columns(columns: list[Column], times: NDArray[np.datetime64], tidy: bool) -> list[Column]:
+def name_columns(
+    columns: list[Column], times: NDArray[np.datetime64], rows: NDArray[np.bool_], tidy: bool
+) -> list[Column]:
     """The column headed as a name, and any others that are needed to tell rows of the same time apart."""
     if tidy:
         return [column for column in columns if column.label == "series"][:1]
-    headed = [column for column in columns if column.meaning == "series" and column.kind != "empty"]
+    headed = [column for column in columns if column.meaning == "series" and _has_text(column)]
     # A wide table may have a column of prices called Stock or Fund.
     headed = [column for column in headed if column.kind != "number" or all(map(str.isdecimal, column.probe))]
     chosen = sorted(headed, key=lambda column: meaning(column.label)[1])[:1]
@@ -41,7 +46,7 @@ def name_columns(columns: list[Column], times: NDArray[np.datetime64], tidy: boo
         chosen = [spare.pop(0)]
     if not spare:
         return chosen
-    dated = ~np.isnat(times)
+    dated = rows & ~np.isnat(times)
 
     def clashes(keys: list[Column]) -> int:
         return int(
@@ -57,6 +62,11 @@ def name_columns(columns: list[Column], times: NDArray[np.datetime64], tidy: boo
     return chosen
 
 
+def _has_text(column: Column) -> bool:
+    """NA and NULL are tickers here, not gaps."""
+    return column.kind != "empty" or bool(pc.any(pc.not_equal(as_strings(column.cells), "")).as_py())
+
+
 def rows_by_name(keys: list[Column], rows: NDArray[np.intp]) -> dict[str, NDArray[np.intp]]:
     if not keys:
         return {"": rows}
@@ -66,11 +76,17 @@ def rows_by_name(keys: list[Column], rows: NDArray[np.intp]) -> dict[str, NDArra
     return {unescape(name): group for name, group in zip(names, groups, strict=False) if len(group)}
 
 
-def _codes(keys: list[Column], length: int) -> tuple[NDArray[np.int32], list[str]]:
+def _codes(keys: list[Column], length: int) -> tuple[NDArray[np.integer], list[str]]:
     if not keys:
         return np.zeros(length, np.int32), [""]
-    names = pc.binary_join_element_wise(*(as_strings(key.cells) for key in keys), " / ").dictionary_encode()
-    return names.indices.to_numpy(), names.dictionary.to_pylist()
+    cells = keys[0].cells
+    if len(keys) > 1:
+        cells = pc.binary_join_element_wise(*(as_strings(key.cells) for key in keys), " / ")
+    written = cells.dictionary_encode(null_encoding="encode")
+    names = as_strings(written.dictionary).dictionary_encode()
+    # NumPy sorts narrow integers in linear time.
+    codes = names.indices.to_numpy().astype(np.min_scalar_type(len(names.dictionary)))
+    return codes[written.indices.to_numpy()], names.dictionary.to_pylist()
 
 
 def join_renamed(series: list[Bars], findings: Findings) -> list[Bars]:

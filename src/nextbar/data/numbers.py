@@ -71,7 +71,8 @@ def parse_numbers(cells: pa.Array, decimal: str) -> NDArray[np.float64]:
         values = plain
     else:
         values = _decorated(cells, decimal)
-    return np.where(np.isfinite(values), values, np.nan)
+    infinite = np.isinf(values)
+    return np.where(infinite, np.nan, values) if infinite.any() else values
 
 
 def _floats(cells: pa.Array) -> NDArray[np.float64]:
@@ -84,8 +85,10 @@ def _plain(cells: pa.Array, decimal: str) -> NDArray[np.float64] | None:
         cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
     try:
         # Arrow is slow to fail on many cells, so a few go first.
-        _floats(cells[:50].filter(~is_missing(cells[:50])))
-        return _floats(pc.if_else(pc.match_substring_regex(cells, r"\d"), cells, None))
+        few = cells[:: len(cells) // 100 + 1]
+        gaps = is_missing(few)
+        _floats(few.filter(~gaps))
+        return _floats(pc.if_else(is_missing(cells), None, cells) if gaps.any() else cells)
     except pa.ArrowInvalid:
         return None
 

@@ -1,7 +1,5 @@
 """What to take from a price file, and the answers to what a file cannot say for itself."""
 
-# ruff: noqa: RUF009
-
 from dataclasses import dataclass
 from datetime import date
 from typing import Literal

@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from nextbar.data.bars import Bars, join
+from nextbar.data.bars import Bars
 from nextbar.data.calendars import Calendar
 from nextbar.data.faults import report_oddities, trusted_history
 from nextbar.data.findings import Findings, count, format_times, some
@@ -36,15 +37,17 @@ class Prices:
     @cached_property
     def table(self) -> pd.DataFrame:
         """`series, time, close` and the file's other numbers, as quoted, oldest first within each series."""
-        whole = join(list(self.bars.values()))
-        names = pd.Series(list(self.bars)).repeat([len(bars) for bars in self.bars.values()])
-        time = pd.DatetimeIndex(whole.time)
-        if self.timezone:
-            time = time.tz_localize("UTC").tz_convert(self.timezone)
-        fields = [role for role in ROLES if role in whole.values]
-        fields += [field for field in whole.values if field not in ROLES]
-        columns = {"series": names.array, "time": time} | {field: whole[field] for field in fields}
-        return pd.DataFrame(columns)
+        series = list(self.bars.values())
+        numbers = np.arange(len(series), dtype=np.int16).repeat([len(bars) for bars in series])
+        time = pd.DatetimeIndex(np.concatenate([bars.time for bars in series]), copy=False)
+        columns = {
+            "series": pa.array(list(self.bars), pa.large_string()).take(numbers).to_pandas(),
+            "time": time.tz_localize("UTC").tz_convert(self.timezone) if self.timezone else time,
+        }
+        present = dict.fromkeys(field for bars in series for field in bars.values)
+        for field in dict.fromkeys([*(role for role in ROLES if role in present), *present]):
+            columns[field] = np.concatenate([bars[field] for bars in series])
+        return pd.DataFrame(columns, copy=False)
 
     @cached_property
     def frequency(self) -> Frequency:

@@ -32,7 +32,10 @@ def load(source: Any, options: ReadOptions = _DEFAULTS) -> Prices:
     remarks = [remark for part in extracts for remark in part.remarks]
 
     series = [tidy.in_order(_joined(parts[name]), findings) for name in names]
-    series = [tidy.without_weekend_stubs(bars, findings) for bars in selection.within_dates(series, options)]
+    if options.since or options.until:
+        series = selection.within_dates(series, options)
+        findings = findings.about({bars.name: bars.time for bars in series})
+    series = [tidy.without_weekend_stubs(bars, findings) for bars in series]
     return Prices(selection.with_given_splits(series, options, remarks), findings, remarks, calendar)
 
 

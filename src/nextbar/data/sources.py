@@ -18,8 +18,9 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
 from nextbar.data import limits
+from nextbar.data.delimited import from_text
 from nextbar.data.findings import some
-from nextbar.data.grid import Grid, from_frame, from_rows, from_text
+from nextbar.data.grid import Grid, from_frame, from_rows
 from nextbar.data.options import ReadOptions
 from nextbar.data.vocabulary import fold, meaning
 from nextbar.errors import InputError
@@ -75,7 +76,8 @@ def _open_path(name: str, options: ReadOptions) -> Iterator[Candidates]:
         else:
             limits.enforce("bytes", path.stat().st_size, name)
             with path.open("rb") as file:
-                yield from _open_bytes(_read(file, name), name, path.name, options)
+                read = file.read if path.is_file() else lambda: _read(file, name)  # a pipe has no size
+                yield from _open_bytes(read(), name, path.name, options)
     except (*_DAMAGE, pa.ArrowException) as error:
         cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
         raise InputError(f"cannot read {name}: {cause}.") from error

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,8 @@ from nextbar.data.vocabulary import GIVEN_SPLIT
 from nextbar.errors import InputError
 
 Floats = NDArray[np.float64]
+Opinion = tuple[NDArray[Any], NDArray[Any]]  # the bars that a source speaks for, and their factors
+
 _FORWARD = np.array([1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 9, 10, 12, 15, 20, 25, 30, 35, 40, 50, 100])
 _RATIOS = np.concatenate([_FORWARD, 1 / _FORWARD])
 _GAP_TOLERANCE = 0.055
@@ -53,78 +56,91 @@ def with_given_split(bars: Bars, split: Split) -> Bars:
 
 def adjustment(bars: Bars, history: History, findings: Findings) -> Floats:
     """At each bar trust --split, else the adjusted close, else a split column, else the bars' own look."""
+    factors, settled = np.ones(len(bars)), np.zeros(len(bars), bool)
+
+    def accept(opinion: Opinion, reason: str, smallest: float = 0, advice: str = "") -> None:
+        rows, ratios = (values[~settled[opinion[0]]] for values in opinion)
+        factors[rows], settled[rows] = ratios, True
+        for at in rows[np.abs(np.log(ratios)) > smallest]:
+            detail = _written(factors[at])
+            findings.add(bars.name, "adjusted", reason, bars.time[[at]], detail=detail, advice=advice)
+
     with np.errstate(all="ignore"):
-        # In logs, and above zero for a fall.
-        fall = np.append(np.nan, np.log(history.close[:-1] / history.close[1:]))
-        gap = np.append(np.nan, np.log(history.close[:-1] / history.open[1:]))
-        gap = np.where(np.isfinite(gap), gap, fall)
-        factors = np.full(len(bars), np.nan)
-
-        def fill(opinion: Floats, reason: str, smallest: float = 0, advice: str = "") -> None:
-            """Take an opinion wherever it has one and the better sources had none."""
-            fresh = np.flatnonzero(np.isnan(factors) & np.isfinite(opinion))
-            factors[fresh] = opinion[fresh]
-            for at in fresh[np.abs(np.log(factors[fresh])) > smallest]:
-                detail = _written(factors[at])
-                findings.add(bars.name, "adjusted", reason, bars.time[[at]], detail=detail, advice=advice)
-
         if GIVEN_SPLIT in bars.values:
-            fill(_given(bars, gap, findings), "a split given by --split")
+            accept(_given(bars[GIVEN_SPLIT], history, findings), "a split given by --split")
         if "adj_close" in bars.values:
-            fill(_implied(bars), "a split or payout that the adjusted close shows", _SIZEABLE)
+            accept(_implied(bars), "a split or payout that the adjusted close shows", _SIZEABLE)
         if "split" in bars.values:
-            fill(_listed(bars["split"], gap), "a split that the file lists")
+            accept(_listed(bars["split"], history), "a split that the file lists")
         advice = "If it was a real move, pass --split DATE:1."
-        fill(_recognised(history, gap, fall), "what looks like a split", advice=advice)
-    return np.where(np.isnan(factors), 1.0, factors)
+        accept(_recognised(history), "what looks like a split", advice=advice)
+    return factors
 
 
-def _given(bars: Bars, gap: Floats, findings: Findings) -> Floats:
-    size = np.log(bars[GIVEN_SPLIT])
+def _gaps(history: History, rows: NDArray[np.intp]) -> Floats:
+    """The log of the last close over the open, or over the close where there is no open."""
+    first_price = np.where(history.open[rows] > 0, history.open[rows], history.close[rows])
+    return np.log(history.close[rows - 1] / first_price)
+
+
+def _given(ratios: Floats, history: History, findings: Findings) -> Opinion:
+    rows = np.flatnonzero(ratios[1:] > 0) + 1
+    size, gap = np.log(ratios[rows]), _gaps(history, rows)
     unseen = (np.abs(size) > _SIZEABLE) & (np.abs(gap) < np.abs(gap - size))
     advice = "They may be adjusted already, or the date may be wrong."
-    findings.add(bars.name, "kept", "a --split that the prices do not show", bars.time[unseen], advice=advice)
-    return np.where(unseen | ~np.isfinite(size), np.nan, bars[GIVEN_SPLIT])
+    times = history.time[rows[unseen]]
+    findings.add(history.name, "kept", "a --split that the prices do not show", times, advice=advice)
+    return rows[~unseen], ratios[rows[~unseen]]
 
 
-def _implied(bars: Bars) -> Floats:
+def _implied(bars: Bars) -> Opinion:
     """Only the change between bars counts, since vendors rescale the whole column at each payout."""
     scale = bars["adj_close"] / bars["close"]
-    scale = np.where(np.isfinite(scale) & (scale > 0), scale, np.nan)
-    return np.append(np.nan, scale[1:] / scale[:-1])
+    change = scale[1:] / scale[:-1]
+    known = np.flatnonzero((scale[1:] > 0) & (change > 0) & np.isfinite(change))
+    return known + 1, change[known]
 
 
-def _listed(ratios: Floats, gap: Floats) -> Floats:
+def _listed(ratios: Floats, history: History) -> Opinion:
     """Some vendors list splits beside prices that they have adjusted, and some invert the ratio."""
-    factors = np.where(np.isnan(ratios), np.nan, 1.0)
-    for at in np.flatnonzero((ratios > 0) & (ratios != 1) & np.isfinite(gap)):
-        choices = np.array([1, ratios[at], 1 / ratios[at]][: 3 if abs(np.log(ratios[at])) > _SIZEABLE else 2])
-        factors[at] = choices[np.abs(np.log(choices) - gap[at]).argmin()]
-    return factors
+    rows = np.flatnonzero(np.isfinite(ratios[1:])) + 1
+    factors = np.ones(len(rows))
+    for at in np.flatnonzero((ratios[rows] > 0) & (ratios[rows] != 1)):
+        ratio = ratios[rows[at]]
+        choices = np.array([1, ratio, 1 / ratio] if abs(np.log(ratio)) > _SIZEABLE else [1, ratio])
+        factors[at] = choices[np.abs(np.log(choices) - _gaps(history, rows[[at]])).argmin()]
+    return rows, factors
 
 
-def _recognised(history: History, gap: Floats, fall: Floats) -> Floats:
+def _recognised(history: History) -> Opinion:
     """Gaps of a simple ratio on an otherwise ordinary day. A crash is wide and heavily traded."""
-    factors = np.full(len(history), np.nan)
-    candidates = np.flatnonzero((np.abs(gap) > np.log(_FORWARD[0]) - _GAP_TOLERANCE) & (history.volume > 0))
-    if not len(candidates):
-        return factors
-    days = history.time.astype("datetime64[D]")
-    opening = np.flatnonzero(np.append(True, days[1:] != days[:-1]))  # each day's first bar
-    turnover, ranges = history.volume * history.close, np.log(history.high / history.low)
-    for at in np.intersect1d(candidates, opening):
-        ratio = _RATIOS[np.abs(np.log(_RATIOS) - gap[at]).argmin()]
-        size, recent = np.log(ratio), opening[: opening.searchsorted(at)][-_RECENT:]
-        simple = abs(gap[at] - size) <= _GAP_TOLERANCE and days[at] - days[at - 1] <= _LONGEST_HALT
-        confirmed = abs(fall[at] - size) <= min(_CLOSE_TOLERANCE, abs(size) / 4)
-        traded_as_usual = 1 / _ORDINARY <= turnover[at] / _usual(turnover[recent]) <= _ORDINARY
-        if np.isfinite(ranges[at]):
-            calm = ranges[at] <= _ORDINARY * _usual(ranges[recent])
-        else:  # with no range to go by, the gap must be far beyond the usual move
-            calm = abs(size) > max(0.5, 15 * _usual(np.abs(fall[recent])))
-        if simple and confirmed and traded_as_usual and calm:
-            factors[at] = ratio
-    return factors
+    fall = history.close[:-1] / history.close[1:]
+    rows = np.flatnonzero(((fall > 1.3) | (fall < 1 / 1.3)) & (history.volume[1:] > 0)) + 1
+    gaps = _gaps(history, rows)
+    ratios = _RATIOS[np.abs(np.log(_RATIOS) - gaps[:, None]).argmin(axis=1)]
+    sizes = np.log(ratios)
+    found = np.abs(gaps - sizes) <= _GAP_TOLERANCE
+    found &= np.abs(np.log(fall[rows - 1]) - sizes) <= np.minimum(_CLOSE_TOLERANCE, np.abs(sizes) / 4)
+    if found.any():
+        days = history.time.astype("datetime64[D]")
+        opening = np.flatnonzero(days[1:] != days[:-1]) + 1  # each day's first bar
+        found &= np.isin(rows, opening) & (days[rows] - days[rows - 1] <= _LONGEST_HALT)
+        for at in np.flatnonzero(found):
+            recent = opening[: opening.searchsorted(rows[at], "right")][-_RECENT - 1 :]
+            found[at] = _is_ordinary(history, recent, sizes[at])
+    return rows[found], ratios[found]
+
+
+def _is_ordinary(history: History, rows: NDArray[np.intp], size: float) -> bool:
+    """Whether the last of these bars has about the turnover and range of the others."""
+    turnover = history.volume[rows] * history.close[rows]
+    ranges = np.log(history.high[rows] / history.low[rows])
+    if not 1 / _ORDINARY <= turnover[-1] / _usual(turnover[:-1]) <= _ORDINARY:
+        return False
+    if np.isfinite(ranges[-1]):
+        return bool(ranges[-1] <= _ORDINARY * _usual(ranges[:-1]))
+    # With no range to go by, the gap must be far beyond the usual move.
+    return abs(size) > max(0.5, 15 * _usual(np.abs(_gaps(history, rows[:-1]))))
 
 
 def _usual(values: Floats) -> float:

@@ -13,9 +13,12 @@ from nextbar.data.dates import DAY, parse_dates, spelling
 from nextbar.data.numbers import parse_numbers
 
 _BARE_NUMBER = re.compile(r"-?\d+([.,]\d+)?([eE]\+?\d+)?")
+# Such as $2019.05, 1950K or 1 234,5. These would otherwise pass for a month, a year and a day.
+_NUMBER_LIKE = re.compile(r"\W*\d+([.,]\d+)?([eE]\+?\d+)?\s*[^\W\d]?\W*|\W*\d{1,3}\W\d{3}\b.*|\W*\d+,\d+\D*")
 _SERIALS = (3_000, 80_000)  # spreadsheet days of 1908 to 2119
 _SERIAL_ZERO = np.datetime64("1899-12-30", "us")
 _PACKED = r"^((?:19|20)\d\d[01]\d[0-3]\d)[ T]?([0-2]\d)([0-5]\d)([0-5]\d)?(Z?)$"
+_SIX_DIGITS = r"^(\d\d)([0-3]\d)(\d\d)$"
 _DAY_AND_HOUR = re.compile(r"(.*?)[\sT,_@-]+(\d{1,2})", re.IGNORECASE)
 _AFTER_HOUR = re.compile(
     r"(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?\s*(?:(?P<half>[ap])\.?m\b\.?)?\s*"
@@ -41,10 +44,8 @@ def is_written_time(text: str) -> bool:
     if colon:
         match = _DAY_AND_HOUR.fullmatch(day)
         return bool(match and spelling(match[1]))
-    if _BARE_NUMBER.fullmatch(text) or re.fullmatch(
-        r"\W+[\d.,]+\W*|[\d.,]+\s*\w?\W*(?<!\d)|\d{1,3}[ ,].*[.,]\d+", text
-    ):
-        return bool(re.fullmatch(r"\d+\.\d+\.\d+\.", text) and spelling(text))
+    if _NUMBER_LIKE.fullmatch(text):
+        return False
     return bool(re.match(_PACKED, text) or spelling(text))
 
 
@@ -53,7 +54,8 @@ def is_time(text: str) -> bool:
     if not _BARE_NUMBER.fullmatch(text):
         return is_written_time(text)
     value = abs(float(text.replace(",", ".")))
-    return bool(spelling(text)) or _SERIALS[0] <= value <= _SERIALS[1] or 1e8 <= value < 1e19
+    counted = _SERIALS[0] <= value <= _SERIALS[1] or 1e8 <= value < 1e19
+    return counted or bool(spelling(text) or spelling(re.sub(_SIX_DIGITS, r"\1-\2-\3", text)))
 
 
 def parse_times(cells: pa.Array, order: str | None, label: str) -> Times:
@@ -67,14 +69,17 @@ def parse_times(cells: pa.Array, order: str | None, label: str) -> Times:
     probe = [str(cell).strip() for cell in cells[:: max(1, len(cells) // 25)].drop_null().to_pylist()]
     bare = [re.sub(r"\.0$", "", text) for text in probe if _BARE_NUMBER.fullmatch(text)]
     spelled = sum(bool(spelling(text) or re.match(_PACKED, text)) for text in bare)
-    if len(bare) > len(probe) / 2 and spelled < 0.8 * len(bare):
+    numeric = len(bare) > len(probe) / 2
+    if numeric and all(re.match(_SIX_DIGITS, text) for text in bare) and spelled < len(bare):
+        return _written(pc.replace_substring_regex(as_strings(cells), _SIX_DIGITS, r"\1-\2-\3"), order, label)
+    if numeric and spelled < 0.8 * len(bare):
         return _counted(parse_numbers(cells, "," if "," in "".join(bare) else "."))
-    cells = as_strings(cells)
-    if all(re.match(r"\d{4}-\d\d-\d\d", text) for text in probe):
+    if all(re.fullmatch(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?", text) for text in probe):
         try:
             return Times(cells.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False))
         except pa.ArrowInvalid:
-            pass  # there are offsets, or cells that are not times
+            pass  # some cells are not times
+    cells = as_strings(cells)
     if any(re.match(_PACKED, text) for text in probe):
         cells = pc.replace_substring(pc.replace_substring_regex(cells, _PACKED, r"\1 \2:\3:\4\5"), ":Z", "Z")
     if bare:
@@ -110,7 +115,7 @@ def with_clock(dates: Times, clock: pa.Array, label: str) -> Times:
 def _counted(values: NDArray[np.float64]) -> Times:
     known = np.isfinite(values)
     typical = np.median(np.abs(values[known])) if known.any() else 0
-    if typical <= _SERIALS[1]:
+    if typical < 1e7:
         seconds = np.where((values > 0) & (values <= _SERIALS[1]), np.round(values * 86_400), np.nan)
         return Times(_SERIAL_ZERO + (seconds * 1e6).astype("timedelta64[us]"))
     # Seconds up to 2286, and likewise for each finer unit. An exchange may change its unit midway.

@@ -42,7 +42,8 @@ def _describe_series(prices: Prices, name: str) -> dict[str, Any]:
 
 def render(prices: Prices, everything: bool) -> RenderableType:
     series = [_describe_series(prices, name) for name in prices.bars]
-    return Group(_overview(series), *_mappings(series), *_findings(prices, everything))
+    clock = [plain("Times are in UTC.")] if prices.timezone else []
+    return Group(_overview(series), *clock, *_mappings(series), *_findings(prices, everything))
 
 
 def _overview(series: list[dict[str, Any]]) -> Table:
@@ -52,8 +53,8 @@ def _overview(series: list[dict[str, Any]]) -> Table:
             heading, justify="right" if heading in ("bars", "last close") else "left", overflow="fold"
         )
     for one in series:
-        span = (one["first"], one["last"])
-        cells = (one["name"], f"{one['bars']:,}", *span, f"{one['last_close']:,.8g}", one["frequency"])
+        span = (one[end][:16].replace("T", " ") for end in ("first", "last"))
+        cells = (one["name"], f"{one['bars']:,}", *span, f"{one['last_close']:,.7g}", one["frequency"])
         table.add_row(*map(plain, (*cells, one["calendar"] or "")))
     return table
 
