@@ -1,0 +1,1 @@
+"""The classic set-ups, as settings over the layers below."""
