@@ -36,7 +36,14 @@ def _adam(fn: Any, gradient: Any, memory: Values, unbias: Values) -> tuple[Any, 
     return mean * unbias[0] / (fn.sqrt(square * unbias[1]) + 1e-8), (mean, square)
 
 
+def _rmsprop(fn: Any, gradient: Any, memory: Values, coefficients: Values) -> tuple[Any, Values]:
+    """As in TensorFlow 1, whose epsilon is under the root and whose mean square starts at one."""
+    square = 0.9 * memory[0] + 0.1 * gradient * gradient
+    return gradient / fn.sqrt(square + 1e-10), (square,)
+
+
 RULES = {
+    "rmsprop": Rule(_rmsprop, (1,)),
     "sgd": Rule(lambda fn, gradient, memory, coefficients: (gradient, ())),
     "adam": Rule(_adam, (0, 0), lambda step: (1 / (1 - 0.9 ** (step + 1)), 1 / (1 - 0.999 ** (step + 1)))),
 }
@@ -48,6 +55,11 @@ def one_cycle(peak: ArrayLike, steps: ArrayLike) -> Schedule:
     done = np.minimum((np.arange(lengths.max())[:, None] + 0.5) / lengths, 1)  # [step member]
     rates = peaks * np.where(done < 0.2, done / 0.2, (1 + np.cos(np.pi * (done - 0.2) / 0.8)) / 2)
     return rates.__getitem__
+
+
+def decay_by_epoch(initial: float, decay: float, constant_epochs: int, epoch_steps: int) -> Schedule:
+    """`initial` for the first epochs, then multiplied by `decay` at the start of each later one."""
+    return lambda step: initial * decay ** max(step // epoch_steps + 1 - constant_epochs, 0)
 
 
 class Optimiser:

@@ -42,6 +42,7 @@ class Architecture:
     constants: int = 0  # learned values that do not depend on the input, for the loss to use
     forget_bias: float = 1.0
     head_scale: float = 1.0  # of the initial output weights
+    one_bias: bool = False  # train only the input's biases: TensorFlow's cells have one set, PyTorch's two
 
     @property
     def answers_once(self) -> bool:
@@ -103,6 +104,11 @@ class Population:
         self.weights[:, : self._size] = torch.from_numpy(np.stack(weights))
         self._gradient = torch.zeros_like(self.weights)
         self._gradient_parts = self._named(self._gradient, sizes)
+        self._frozen = [
+            part[:, 1]
+            for name, part in self._gradient_parts.items()
+            if architecture.one_bias and name.endswith("biases")
+        ]
         self.parts = {
             name: part.detach().requires_grad_() for name, part in self._named(self.weights, sizes).items()
         }
@@ -135,6 +141,8 @@ class Population:
         gradients = torch.autograd.grad(losses, list(self.parts.values()), torch.ones_like(losses))
         for part, gradient in zip(self._gradient_parts.values(), gradients, strict=True):
             part.copy_(gradient)
+        for layer in self._frozen:
+            layer.zero_()
         return self._gradient
 
     def members(self) -> list[NDArray[np.float32]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numba
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 
 from nextbar.engine.cpu.buffers import empty
 from nextbar.engine.cpu.jit import dense_floats, kernel
+
+_VALUES_AT_ONCE = 2048
 
 
 class Batch(NamedTuple):
@@ -80,6 +83,28 @@ class Windows:
             draws = [stream.choice(own, (64, batch)) for own, stream in zip(choices, streams, strict=True)]
             for ends in np.stack(draws, axis=1):
                 yield self.ending_at(ends, cutoffs)
+
+    def epochs(
+        self,
+        choices: Sequence[NDArray[np.int64]],
+        cutoffs: NDArray[np.int64],
+        streams: Sequence[np.random.Generator],
+        batch: int,
+    ) -> Iterator[Batch]:
+        """Endless passes, each through all of a member's `choices` in a new order, ending on a short batch.
+
+        Every member needs the same number of choices.
+        """
+        # Tiny batches cost less to slice from a larger one than to cut one by one.
+        at_once = batch * max(1, _VALUES_AT_ONCE // (batch * self.length * self.rows.inputs.shape[1]))
+        while True:
+            order = np.stack([stream.permutation(own) for own, stream in zip(choices, streams, strict=True)])
+            for first in range(0, order.shape[1], at_once):
+                whole = self.ending_at(order[:, first : first + at_once], cutoffs)
+                pieces = (
+                    repeat(None) if part is None else part.split(batch, dim=part.ndim // 2) for part in whole
+                )
+                yield from map(Batch, *pieces)
 
 
 @kernel(

@@ -17,6 +17,12 @@ def after(steps: ArrayLike) -> StopRule:
     return lambda taken, losses, population: taken >= limits
 
 
+def loss_below(threshold: float, steps: ArrayLike) -> StopRule:
+    """Stop a member once its loss on a batch is under `threshold`, and after `steps` at the latest."""
+    limits = np.asarray(steps)
+    return lambda taken, losses, population: (losses < threshold) | (taken >= limits)
+
+
 class EarlyStopping:
     """Stop a member when its held-out loss has stopped falling, and return it to its best weights."""
 

@@ -1,7 +1,8 @@
 """The one training loop."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -26,6 +27,22 @@ class Trained:
     diverged: bool  # its loss, gradient or weights stopped being finite: do not forecast with it
 
 
+class Step(NamedTuple):
+    """What an observer is shown after each update. It must change nothing and draw on no member's stream."""
+
+    taken: int  # steps so far, this one included
+    population: Population
+    optimiser: Optimiser
+    loss: Loss
+    batch: Batch
+    losses: NDArray[np.float32]  # [member], on the batch before the update
+    trained: NDArray[np.bool_]  # [member]: took part in this step
+    continuing: NDArray[np.bool_]  # [member]: will take part in the next
+
+
+Observer = Callable[[Step], object]
+
+
 def evaluate(
     population: Population, batch: Batch, loss: Loss, streams: Streams | None = None
 ) -> torch.Tensor:
@@ -39,6 +56,7 @@ def train(
     optimiser: Optimiser,
     stop: StopRule,
     streams: Streams,
+    observers: Sequence[Observer] = (),
 ) -> list[Trained]:
     """Train in place until every member has finished or diverged, or the batches run out."""
     active = np.ones(len(population), bool)
@@ -50,7 +68,9 @@ def train(
         history.append(losses.detach().cpu().numpy())
         taken += active
         diverged |= active & ~(finite & np.isfinite(history[-1]))
-        active &= ~(diverged | stop(step + 1, history[-1], population))
+        trained, active = active, active & ~(diverged | stop(step + 1, history[-1], population))
+        for observe in observers:
+            observe(Step(step + 1, population, optimiser, loss, batch, history[-1], trained, active))
         if not active.any():
             break
     curves = np.reshape(history, (-1, len(population))).T
