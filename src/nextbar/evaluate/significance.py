@@ -1,0 +1,145 @@
+"""Whether a mean differs from zero when outcomes overlap and series move together, and many such tests.
+
+Series are summed date by date first, so a thousand stocks that share one crash count as one crash. The
+variance is then Newey and West's, which across series is that of Driscoll and Kraay.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
+
+Floats = NDArray[np.float64]
+
+SIGNIFICANCE = 0.05
+FEWEST_INDEPENDENT = 20  # separate outcomes, below which nothing is tested
+_LAGS_PER_OVERLAP = 3  # fewer would weigh down the very correlations that the overlap is known to cause
+
+
+class Estimate(NamedTuple):
+    """A mean, or an array of them. The error and p-values are NaN where there is too little data."""
+
+    mean: Any
+    error: Any  # standard
+    degrees: float  # of freedom
+
+    @property
+    def statistic(self) -> Any:
+        with np.errstate(all="ignore"):
+            return np.where((self.mean == 0) & (self.error == 0), 0, np.divide(self.mean, self.error))[()]
+
+    @property
+    def p_below(self) -> Any:
+        """Small if the true mean is below zero."""
+        return special.stdtr(self.degrees, self.statistic)
+
+    @property
+    def p_above(self) -> Any:
+        return special.stdtr(self.degrees, -self.statistic)
+
+    @property
+    def p_value(self) -> Any:
+        """Two-sided."""
+        return 2 * special.stdtr(self.degrees, -np.abs(self.statistic))
+
+    def margin(self, confidence: float = 0.95) -> Any:
+        """Half the width of the confidence interval."""
+        return self.error * special.stdtrit(self.degrees, (1 + confidence) / 2)
+
+
+class Dates:
+    """The dates of several series together. Each series' own are strictly increasing."""
+
+    def __init__(self, times: Sequence[NDArray[Any]]) -> None:
+        self.times = np.unique(np.concatenate(times))
+        self.places = [as_slice(self.times.searchsorted(own)) for own in times]
+        spans = [np.ptp(self.times.searchsorted(own[[0, -1]])) + 1 for own in times if len(own)]
+        # Above 1 where calendars differ, and a series' bar then spans several of these dates.
+        self.per_bar = sum(spans) / max(1, sum(map(len, times)))
+
+    def overlap(self, step: int) -> int:
+        """How many of these dates share some of one outcome."""
+        return max(1, round(step * self.per_bar))
+
+    def total(self, values: Any) -> Floats:
+        """Each series' values [... own date], from any iterable, summed to [... date]."""
+        total = np.zeros(0)
+        for number, (places, own) in enumerate(zip(self.places, values, strict=True)):
+            if not number:
+                total = np.zeros((*own.shape[:-1], len(self.times)))
+            total[..., places] += own
+        return total
+
+
+def diebold_mariano(
+    times: Sequence[NDArray[Any]], differences: Sequence[NDArray[Any]], step: int = 1
+) -> Estimate:
+    """Test one forecast's losses minus another's: `p_below` is small if the first is the better.
+
+    Give each series' origins and its differences, which may have leading axes for several comparisons.
+    They should be in comparable units across series. An origin with any NaN is left out. An outcome
+    overlaps those of the next `step - 1` origins.
+    """
+    known = [~np.isnan(own).any(axis=tuple(range(own.ndim - 1))) for own in differences]
+    if not known:
+        return Estimate(math.nan, math.nan, 1)
+    dates = Dates([own[kept] for own, kept in zip(times, known, strict=True)])
+    totals = dates.total(own[..., kept] for own, kept in zip(differences, known, strict=True))
+    return dated_mean(totals, dates.overlap(step), dates.total(kept[kept] for kept in known))
+
+
+def dated_mean(totals: NDArray[Any], overlap: int = 1, counts: NDArray[Any] | None = None) -> Estimate:
+    """The mean of values that were summed to [... date], `counts` of them on each date."""
+    if counts is not None and not counts.all():
+        totals, counts = totals[..., counts > 0], counts[counts > 0]
+    dates = totals.shape[-1]
+    size = dates if counts is None else counts.sum()
+    mean = totals.sum(axis=-1, dtype=float) / (size or math.nan)
+    if dates < FEWEST_INDEPENDENT * overlap:
+        return Estimate(mean, mean * math.nan, 1)
+    width = newey_west_lags(dates, overlap) + 1
+    # Bartlett's weights are those of squared moving sums, which take one pass however many lags there are.
+    running = np.zeros((*totals.shape[:-1], dates + 2 * width))
+    running[..., width : width + dates] = totals - np.multiply.outer(mean, [1] if counts is None else counts)
+    np.cumsum(running, axis=-1, out=running)
+    sums = running[..., width:] - running[..., :-width]
+    error = np.sqrt(np.einsum("...i,...i", sums, sums) / width) / size
+    # The error is itself estimated from about this many separate stretches.
+    return Estimate(mean, error, dates / width - 1)
+
+
+def newey_west_lags(dates: int, overlap: int) -> int:
+    return max(math.ceil(dates ** (1 / 3)), _LAGS_PER_OVERLAP * (overlap - 1))
+
+
+def holm(p_values: ArrayLike, weights: ArrayLike | None = None) -> Floats:
+    """P-values adjusted so that the chance of any false claim among them is at most the level chosen.
+
+    A test with more weight pays less for the others. NaN is a test that was not made.
+    """
+    p = np.asarray(p_values, float)
+    weight = np.ones(len(p)) if weights is None else np.asarray(weights, float)
+    order = np.argsort(p / weight)[: np.count_nonzero(~np.isnan(p))]
+    remaining = np.cumsum(weight[order][::-1])[::-1]
+    adjusted = np.full(len(p), np.nan)
+    adjusted[order] = np.maximum.accumulate((p / weight)[order] * remaining)
+    return np.minimum(adjusted, 1)
+
+
+def false_discovery(p_values: ArrayLike) -> Floats:
+    """Benjamini and Hochberg's adjustment: of those below 5%, about 5% at most are flukes."""
+    p = np.asarray(p_values, float)
+    order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
+    scaled = p[order] * len(order) / np.arange(1, len(order) + 1)
+    adjusted = np.full(len(p), np.nan)
+    adjusted[order] = np.minimum.accumulate(scaled[::-1])[::-1]
+    return adjusted
+
+
+def as_slice(places: NDArray[np.intp]) -> NDArray[np.intp] | slice:
+    """Increasing places, as a slice if they are consecutive: it needs no copy."""
+    consecutive = len(places) and places[-1] - places[0] == len(places) - 1
+    return slice(places[0], places[-1] + 1) if consecutive else places
