@@ -23,6 +23,8 @@ def read(source: Any, **options: Any) -> pd.DataFrame:
 
 
 def load_prices(source: Any, options: dict[str, Any]) -> Prices:
+    if isinstance(source, Prices) and not options:
+        return source
     prices = load(source, validate(ReadOptions, options))
     for note in prices.notes:
         logger.info(note)

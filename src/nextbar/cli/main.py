@@ -8,6 +8,7 @@ import typer
 from nextbar.cli.console import NoteHandler, show_error
 from nextbar.cli.forecast import backtest, demo, forecast
 from nextbar.cli.inspect import inspect
+from nextbar.cli.recipe import recipes
 from nextbar.errors import InputError
 
 app = typer.Typer(
@@ -18,6 +19,7 @@ app = typer.Typer(
 )
 for command in (demo, forecast, backtest, inspect):
     app.command()(command)
+app.add_typer(recipes)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -1,0 +1,186 @@
+"""`nextbar recipe NAME`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from nextbar.cli.console import messages, progress_bars, results
+from nextbar.cli.flags import AsJson, Folder, with_flags
+from nextbar.data.options import ReadOptions
+from nextbar.errors import InputError
+from nextbar.options import names, validate
+from nextbar.recipes.settings import HouseRnn, Linear, Run, StackedLstm, WindowLstm
+from nextbar.report.text import plain
+
+if TYPE_CHECKING:
+    from nextbar.recipes import Result
+
+recipes = typer.Typer(
+    name="recipe",
+    help="Reproduce a classic tutorial, and score it honestly.",
+    no_args_is_help=True,
+    # The posts spell their flags with underscores.
+    context_settings={"token_normalize_func": lambda name: name.replace("_", "-")},
+)
+
+Files = Annotated[list[Path] | None, typer.Argument(metavar="PRICES...", help="Price files, or a folder.")]
+Saved = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Use this saved model, or an earlier --out, without training."),
+]
+Symbol = Annotated[str | None, typer.Option(metavar="SYMBOL", help="Without PRICES, read data/SYMBOL.csv.")]
+Train = Annotated[
+    bool, typer.Option("--train", help="Without PRICES, train and save under models/ instead of loading.")
+]
+
+_DATA, _MODELS = Path("data"), Path("models")
+_SHOWN_ROWS = 12
+
+
+@recipes.command("window-lstm")
+@with_flags(Recipe=WindowLstm, Running=Run, Reading=ReadOptions)
+def window_lstm(
+    sources: Files = None,
+    out: Folder = None,
+    as_json: AsJson = False,
+    model: Saved = None,
+    stock_symbol: Symbol = None,
+    train: Train = False,
+    **options: Any,
+) -> None:
+    """An LSTM on windows of prices, each relative to the one before; one stock or many."""
+    if train and model:
+        raise InputError("--train makes a new model and --model uses an old one.\nLeave one out.")
+    if sources:
+        chosen = {"series": [stock_symbol]} if stock_symbol else {}
+        _run("window-lstm", sources, out, as_json, model, chosen | options)
+        return
+    files, home = _original_layout(stock_symbol, options)
+    if not train and not model and not home.exists():
+        raise InputError(f"there is no saved model at {home}.\nAdd --train to make it.")
+    _run(
+        "window-lstm", files, out, as_json, None if train else model or home, options, home if train else None
+    )
+
+
+@recipes.command("stacked-lstm")
+@with_flags(Recipe=StackedLstm, Running=Run, Reading=ReadOptions)
+def stacked_lstm(
+    sources: Annotated[
+        list[Path], typer.Argument(metavar="PRICES [TEST]", help="One file, or a training and a test file.")
+    ],
+    out: Folder = None,
+    as_json: AsJson = False,
+    model: Saved = None,
+    **options: Any,
+) -> None:
+    """Two LSTM layers on the last 60 opening prices, min-max scaled."""
+    _run("stacked-lstm", sources, out, as_json, model, options)
+
+
+@recipes.command("house-rnn")
+@with_flags(Recipe=HouseRnn, Running=Run, Reading=ReadOptions)
+def house_rnn(
+    sources: Files = None, out: Folder = None, as_json: AsJson = False, model: Saved = None, **options: Any
+) -> None:
+    """A ReLU RNN of 1,000 units on monthly house prices, trained to an error threshold."""
+    _run("house-rnn", sources, out, as_json, model, options)
+
+
+@recipes.command("linear")
+@with_flags(Recipe=Linear, Running=Run, Reading=ReadOptions)
+def linear(
+    sources: Annotated[
+        list[Path] | None, typer.Argument(metavar="FILE", help="Prices, or any table with --x and --y.")
+    ] = None,
+    out: Folder = None,
+    as_json: AsJson = False,
+    model: Saved = None,
+    **options: Any,
+) -> None:
+    """A straight line by gradient descent, on a file or on generated points."""
+    _run("linear", sources, out, as_json, model, options)
+
+
+def _original_layout(symbol: str | None, options: dict[str, Any]) -> tuple[list[Path], Path]:
+    """The files under data/, and where the model of this shape is kept."""
+    if symbol is not None and Path(f"{symbol}.csv").name != f"{symbol}.csv":
+        raise InputError(f"--stock-symbol {symbol!r} is not a symbol.\nGive a file's path as PRICES instead.")
+    if symbol:
+        files = [_DATA / f"{symbol}.csv"]
+    else:
+        # The post's repository keeps its list of companies beside their prices.
+        files = [
+            file for file in sorted(_DATA.glob("*.csv")) if not file.name.startswith(("constituents", "."))
+        ]
+    if not files:
+        raise InputError("there are no prices.\nGive PRICES, or put SYMBOL.csv files in a folder named data.")
+    own = validate(WindowLstm, {name: options[name] for name in names(WindowLstm) if name in options})
+    shape = f"lstm{own.lstm_size}_step{own.num_steps}_input{own.input_size}_embed{own.embed_size}"
+    return files, _MODELS / f"{symbol or f'{own.stock_count}_stocks'}_{shape}.nextbar"
+
+
+def _run(
+    name: str,
+    sources: list[Path] | None,
+    out: Path | None,
+    as_json: bool,
+    model: Path | None,
+    options: dict[str, Any],
+    home: Path | None = None,
+) -> None:
+    from nextbar.recipes import run
+
+    if out:
+        _check_folder(out, sources or [])
+    with progress_bars():
+        result = run(name, sources or None, model=model, **options)
+    if as_json:
+        ahead = result.forecast
+        rows = [] if ahead is None else json.loads(ahead.to_json(orient="records", date_format="iso"))
+        print(json.dumps(result.summary | {"forecast": rows}, indent=2))
+    else:
+        _show(result)
+    if home:
+        result.model.save(home)
+        messages.print(plain(f"Saved the model as {home}."), soft_wrap=True)
+    if out:
+        result.save(out)
+        messages.print(
+            plain(f"Wrote {out / 'report.html'}, with the tables and the model beside it."), soft_wrap=True
+        )
+
+
+def _check_folder(out: Path, sources: list[Path]) -> None:
+    """Before the minutes of training, not after."""
+    if any(folder.is_file() for folder in (out, *out.parents)):
+        raise InputError(f"--out {out} cannot be a folder: a file is in its way.\nChoose another name.")
+    for written in (out / "predictions.csv", out / "forecast.csv"):
+        if written.exists() and any(source.exists() and written.samefile(source) for source in sources):
+            raise InputError(f"--out would replace {written}, which is being read.\nChoose another folder.")
+
+
+def _show(result: "Result") -> None:
+    from nextbar.report.recipe_page import terminal_table
+
+    tables = dict(result.shown_tables)
+    if result.forecast is not None:
+        ahead = result.forecast
+        if ahead["series"].nunique() > 1:
+            ahead = ahead[ahead["step"] == ahead["step"].max()].drop(columns="step")
+        else:
+            ahead = ahead.drop(columns=["series", "step", "base"])
+        tables["The forecast"] = _condensed(ahead.drop(columns="origin").head(_SHOWN_ROWS))
+    for title, table in tables.items():
+        results.print(terminal_table(title, table))
+    for sentence in result.verdict:
+        results.print(plain(sentence), soft_wrap=True)
+
+
+def _condensed(ahead: Any) -> Any:
+    """Several runs as their mean at each threshold, and the default model without its range."""
+    runs = ahead.filter(regex=r"^run\d+_")
+    means = runs.T.groupby(lambda name: f"mean of runs, MSE {name.split('_mse')[1]}", sort=False).mean().T
+    return ahead.drop(columns=[*runs, *ahead.filter(like="nextbar_q")]).join(means)

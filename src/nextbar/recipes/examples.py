@@ -1,0 +1,106 @@
+"""Series cut into the sliding windows that the recipes learn from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextbar.data.findings import count
+from nextbar.data.history import History
+from nextbar.engine.sampling import Rows
+from nextbar.errors import InputError
+from nextbar.features.trailing import Floats
+from nextbar.recipes.scaling import MinMax, Scaler
+
+Indices = NDArray[np.int64]
+
+_SMALLEST_SPLIT = 1.2  # smaller adjustments are dividends, which the posts leave in the price
+
+
+@dataclass(frozen=True)
+class Series:
+    """Prices as quoted, except that those after a split which the file still shows are multiplied back up."""
+
+    name: str
+    time: NDArray[np.datetime64]
+    level: Floats
+    shares: Floats  # `level` over the quoted price
+
+    @classmethod
+    def of(cls, history: History) -> Self:
+        split = np.abs(np.log(history.adjustment)) >= np.log(_SMALLEST_SPLIT)
+        shares = np.cumprod(np.where(split, history.adjustment, 1.0))
+        return cls(history.name, history.time, history.close * shares, shares)
+
+    def until(self, cutoff: np.datetime64) -> Floats:
+        return self.level[self.time <= cutoff]
+
+
+class Examples:
+    """Each example is `steps` windows of `size` prices, and its target is the window that follows.
+
+    The windows of all the series lie end to end in rows, and an example is known by its last row.
+    """
+
+    def __init__(self, series: Sequence[Series], scaler: Scaler | None, steps: int, size: int = 1) -> None:
+        self.series, self.scaler, self.steps, self.size = list(series), scaler or MinMax(), steps, size
+        for own in series:
+            if len(own.time) < bars_needed(steps, size):
+                raise InputError(
+                    f"{own.name} has {count(len(own.time), 'bar')}, and examples of {steps * size:,} need "
+                    f"at least {bars_needed(steps, size):,}.\nUse a longer history, or fewer steps."
+                )
+        prices, times, shares = (
+            [_in_windows(getattr(own, part), size) for own in series] for part in ("level", "time", "shares")
+        )
+        lengths = np.array([len(own) for own in prices])
+        starts = np.cumsum(lengths) - lengths
+        self.prices, self.times, self.shares = map(np.concatenate, (prices, times, shares))  # [row price]
+        self.owner = np.repeat(np.arange(len(series)), lengths)  # [row]
+        self.ends = np.concatenate(
+            [at + np.arange(steps - 1, n - 1) for at, n in zip(starts, lengths, strict=True)]
+        )
+
+        with np.errstate(over="ignore"):
+            inputs = np.concatenate([self.scaler.scale(own) for own in prices], dtype=np.float32)
+        targets = np.roll(inputs, -1, axis=0)
+        targets[starts + lengths - 1] = np.nan
+        self._known = np.roll(self.times[:, -1], -1)
+        self.rows = Rows(
+            inputs, targets, np.repeat(self._known.view(np.int64)[:, None], size, axis=1), starts
+        )
+
+    def __len__(self) -> int:
+        return len(self.ends)
+
+    def cutoff(self, test_ratio: float) -> np.datetime64:
+        """The time that leaves the latest share of the examples for a test.
+
+        It is the same for every series, because markets move together: one's future gives away another's.
+        """
+        kept = int(len(self) * (1 - test_ratio))
+        if not 0 < kept < len(self):
+            raise InputError(
+                f"--test-ratio {test_ratio} of {count(len(self), 'example')} leaves nothing to "
+                f"{'test' if kept else 'train'} on.\nChange it, or use a longer history."
+            )
+        return np.sort(self._known[self.ends])[kept - 1]
+
+    def until(self, cutoff: np.datetime64) -> Indices:
+        """The examples whose whole target was known at the cut-off."""
+        return self.ends[self._known[self.ends] <= cutoff]
+
+    def after(self, cutoff: np.datetime64) -> Indices:
+        """The examples whose whole target comes after the cut-off."""
+        return self.ends[self.times[self.ends + 1, 0] > cutoff]
+
+
+def bars_needed(steps: int, size: int) -> int:
+    """For one example to train on and one to test."""
+    return (steps + 2) * size
+
+
+def _in_windows(values: NDArray, size: int) -> NDArray:
+    return values[: len(values) // size * size].reshape(-1, size)

@@ -1,0 +1,179 @@
+"""linear: a straight line fitted by mini-batch gradient descent, beside the least-squares answer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nextbar.data.findings import count
+from nextbar.data.prices import Prices
+from nextbar.engine.population import Architecture, random_stream
+from nextbar.engine.training import Step
+from nextbar.errors import InputError
+from nextbar.features.trailing import Floats
+from nextbar.models.logbook import Logbook
+from nextbar.recipes import plots
+from nextbar.recipes.examples import Examples, Series
+from nextbar.recipes.fitting import Lesson, Trainer, by_epoch
+from nextbar.recipes.inputs import read_columns, read_one, series_of
+from nextbar.recipes.model import Model
+from nextbar.recipes.network import Network
+from nextbar.recipes.result import Result
+from nextbar.recipes.scaling import MinMax
+from nextbar.recipes.scoring import assess
+from nextbar.recipes.settings import Linear, Run
+from nextbar.recipes.weights import Weights, keras
+
+DESIGN = Architecture(1, 1, layers=0)  # its weights are the slope, then the intercept
+LABELS = {"sgd": "SGD", "adam": "Adam", "least_squares": "Least squares"}
+_SPREAD = 10.0  # of rescaled columns: the post's rates neither crawl nor diverge on it
+_PATH_POINTS = 1000
+
+
+@dataclass(frozen=True)
+class Data:
+    x: Floats
+    y: Floats
+    labels: tuple[str, str] = ("x", "y")
+    generated: bool = False
+    prices: Prices | None = None  # where x is the previous price
+
+
+def read(source: Any, settings: Linear, reading: Mapping[str, Any]) -> Data:
+    if source is None:
+        if settings.x or settings.y or reading:
+            raise InputError(
+                "there is no file to read.\nGive one, as in: nextbar recipe linear data.csv --x A --y B"
+            )
+        x = np.linspace(0, settings.x_max, settings.points)
+        noise = random_stream(settings.seed, -1).normal(0, settings.noise, settings.points)
+        return Data(x, settings.true_intercept + settings.true_slope * x + noise, generated=True)
+    if settings.x:
+        if not settings.y:
+            raise InputError(
+                "--x needs --y.\nName both columns, or neither to regress a price on the one before."
+            )
+        x, y = read_columns(source, (settings.x, settings.y), reading)
+        return Data(x, y, (settings.x, settings.y))
+    try:
+        prices = read_one(source, {**reading, "column": settings.y} if settings.y else reading)
+    except InputError as error:
+        raise InputError(f"{error}\nFor plain columns of numbers, name them with --x and --y.") from error
+    (series,) = series_of(prices)
+    return Data(series.level[:-1], series.level[1:], ("the previous price", series.name), prices=prices)
+
+
+def train(data: Data, settings: Linear, run: Run) -> Model:
+    cutoff, known = None, len(data.x)
+    if data.prices:
+        examples = Examples(series_of(data.prices), None, 1)
+        cutoff = examples.cutoff(settings.test_ratio)
+        known = len(examples.until(cutoff))
+    _check(data.x[:known], data.labels[0])
+    rescaled = settings.rescale and not data.generated
+    of_x, of_y = (_standard(values[:known]) if rescaled else MinMax() for values in (data.x, data.y))
+    lesson = pairs(of_x.scale(data.x), of_y.scale(data.y), known)
+
+    logbook, networks, curves, lines = Logbook(run.tensorboard, "linear"), {}, {}, {}
+    for rule in ("sgd", "adam") if settings.optimizer == "both" else (settings.optimizer,):
+        own = trainer(settings, rule, lesson, run.device)
+        path = _Path(own.steps)
+        (fit,) = own.fit(replace(lesson, name=rule, observers=[path]), logbook=logbook)
+        steps, slopes, intercepts = np.array(path.points).T
+        slopes = slopes * (of_y.high - of_y.low) / (of_x.high - of_x.low)
+        intercepts = of_y.restore(intercepts, intercepts) - slopes * of_x.low
+        epoch = lesson.epoch_steps(settings.batch_size)
+        curves[rule] = np.array([steps / epoch, slopes, intercepts])
+        curves[f"{rule}_loss"] = by_epoch(fit.losses, own.steps // epoch) * (of_y.high - of_y.low) ** 2
+        lines[rule] = {"slope": slopes[-1], "intercept": intercepts[-1]}
+        networks[rule] = Network(DESIGN, np.float32([slopes[-1], intercepts[-1]]), MinMax(), 1)
+    x, y = data.x[:known], data.y[:known]
+    slope = np.cov(x, y)[0, 1] / x.var(ddof=1)
+    lines["least_squares"] = {"slope": slope, "intercept": y.mean() - slope * x.mean()}
+    return Model("linear", settings, networks, cutoff, {"training_points": known, "lines": lines}, curves)
+
+
+def pairs(x: Floats, y: Floats, known: int) -> Lesson:
+    """Points as examples of one step, whose target is y and not the next x."""
+    padded = np.append(x, [0, 0])
+    examples = Examples([Series("", np.arange(len(padded)).astype("M8[us]"), padded, padded)], None, 1)
+    examples.rows.targets[: len(y), 0] = y
+    return Lesson(examples, np.arange(known), np.arange(known, len(x)))
+
+
+def trainer(settings: Linear, rule: str, lesson: Lesson, device: str = "auto") -> Trainer:
+    rate, epochs = getattr(settings, f"{rule}_learning_rate"), getattr(settings, f"{rule}_epochs")
+    return Trainer(
+        DESIGN,
+        rule,
+        rate,
+        settings.batch_size,
+        epochs * lesson.epoch_steps(settings.batch_size),
+        initialiser=_normal_slope if rule == "sgd" else keras,
+        seed=settings.seed,
+        device=device,
+    )
+
+
+def present(model: Model, data: Data, run: Run) -> Result:
+    if (model.cutoff is None) != (data.prices is None):
+        kind = "plain points" if model.cutoff is None else "prices"
+        raise InputError(f"this line was fitted to {kind}.\nGive it the same kind of data, or train again.")
+    _check(data.x, data.labels[0])
+    lines = {}
+    for name, line in model.facts["lines"].items():
+        errors = line["intercept"] + line["slope"] * data.x - data.y
+        lines[name] = line | {"mse": np.mean(errors**2), "mae": np.mean(np.abs(errors))}
+    chosen, assessment = list(model.networks)[-1], None
+    if data.prices:
+        assessment = assess(model, chosen, {"recipe": chosen}, data.prices, series_of(data.prices), run)
+
+    def draw() -> dict[str, Any]:
+        named = {LABELS[name]: line for name, line in lines.items()}
+        paths = {LABELS[rule]: model.curves[rule] for rule in model.networks}
+        figures = {
+            "path": plots.descent(paths, lines["least_squares"]),
+            "fit": plots.lines_through(data.x, data.y, named, data.labels),
+            "loss": plots.losses(
+                {LABELS[rule]: model.curves[f"{rule}_loss"] for rule in model.networks}, "Epoch"
+            ),
+        }
+        if assessment and data.prices:
+            (series,) = series_of(data.prices)
+            figures["test"] = plots.test_prices(assessment, series.name)
+            figures["forecast"] = plots.forecast(assessment, series, data.prices.timezone)
+        return figures
+
+    table = pd.DataFrame([[LABELS[name], *line.values()] for name, line in lines.items()])
+    table.columns = ["Method", "Slope", "Intercept", "MSE", "MAE"]
+    subject = "generated points" if data.generated else f"{data.labels[1]} against {data.labels[0]}"
+    title = f"The lines, scored on all {count(len(data.x), 'point')}"
+    return Result(model, subject, assessment, draw, {title: table}, lines[chosen] | {"lines": lines})
+
+
+class _Path:
+    """The step, slope and intercept along the way: often at first, when the slope moves fastest."""
+
+    def __init__(self, steps: int) -> None:
+        self.wanted = {*np.geomspace(1, steps, _PATH_POINTS).round().astype(int).tolist(), steps}
+        self.points: list[list[float]] = []
+
+    def __call__(self, step: Step) -> None:
+        if step.taken in self.wanted:
+            self.points.append([step.taken, *step.population.members()[0].tolist()])
+
+
+def _normal_slope(design: Architecture, stream: np.random.Generator) -> Weights:
+    return np.array([stream.normal(), 0], np.float32)
+
+
+def _standard(values: Floats) -> MinMax:
+    mean = float(values.mean())
+    return MinMax(mean, mean + (float(values.std()) / _SPREAD or max(1.0, abs(mean))))
+
+
+def _check(x: Floats, label: str) -> None:
+    if len(x) < 3 or x.min() == x.max():
+        raise InputError(f"a line needs three points and two different values of {label}.\nGive more data.")

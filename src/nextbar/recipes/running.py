@@ -1,0 +1,62 @@
+"""Run a recipe by name: read, train or load, then test and forecast."""
+
+import os
+from dataclasses import asdict
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from nextbar.api.job import separate
+from nextbar.errors import InputError
+from nextbar.options import flag, names, validate
+from nextbar.recipes.model import Model
+from nextbar.recipes.result import MODEL_FILE, Result
+from nextbar.recipes.settings import SETTINGS, Run
+
+
+def run(name: str, prices: Any = None, *, model: str | Path | Model | None = None, **options: Any) -> Result:
+    """Run `window-lstm`, `stacked-lstm`, `house-rnn` or `linear` on anything that `nextbar.read` takes.
+
+    `options` are the recipe's flags and those of `read`. With `model`, a saved file or the folder that holds
+    it, nothing is trained.
+    """
+    if name not in SETTINGS:
+        raise InputError(f"there is no recipe {name!r}.\nChoose from {', '.join(SETTINGS)}.")
+    if prices is None and name != "linear":
+        raise InputError(f"{name} needs prices.\nGive a file, as in: nextbar recipe {name} prices.csv")
+    reading, given = separate(
+        {key: _plain(key, value) for key, value in options.items() if value is not None}
+    )
+    how = validate(Run, {key: given.pop(key) for key in names(Run) if key in given})
+    trained = None if model is None else _saved(model, name, given)
+    settings = trained.settings if trained else validate(SETTINGS[name], given)
+
+    # Each recipe's module has read(source, settings, reading), train(data, settings, run) and
+    # present(model, data, run).
+    recipe = import_module(f"nextbar.recipes.{name.replace('-', '_')}")
+    data = recipe.read(prices, settings, reading)
+    return recipe.present(trained or recipe.train(data, settings, how), data, how)
+
+
+def _plain(key: str, value: Any) -> Any:
+    if key == "thresholds":
+        items = value if isinstance(value, list | tuple) else [value]
+        return [part for item in items for part in str(item).split(",")]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _saved(source: str | Path | Model, name: str, given: dict[str, Any]) -> Model:
+    if isinstance(source, Model):
+        model = source
+    else:
+        model = Model.load(Path(source, MODEL_FILE) if Path(source).is_dir() else source)
+    if model.recipe != name:
+        raise InputError(f"that model is of {model.recipe}, not {name}.\nRun: nextbar recipe {model.recipe}")
+    asked = validate(SETTINGS[name], asdict(model.settings) | given)
+    for key in given:
+        if getattr(asked, key) != (saved := getattr(model.settings, key)):
+            raise InputError(
+                f"the saved model was trained with {flag(key)} {saved}, not {getattr(asked, key)}.\n"
+                "Leave the flag out, or train again."
+            )
+    return model

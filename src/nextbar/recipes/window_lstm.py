@@ -1,0 +1,113 @@
+"""window-lstm: an LSTM on non-overlapping windows of prices, each relative to the one before."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nextbar.api.reading import load_prices
+from nextbar.data.findings import some
+from nextbar.data.prices import Prices
+from nextbar.engine.optimisers import decay_by_epoch
+from nextbar.engine.population import Architecture
+from nextbar.models.logbook import Logbook
+from nextbar.recipes import plots
+from nextbar.recipes.examples import Examples, Series, bars_needed
+from nextbar.recipes.fitting import Lesson, Trainer, by_epoch
+from nextbar.recipes.inputs import read_again, series_of
+from nextbar.recipes.model import Model
+from nextbar.recipes.result import Result
+from nextbar.recipes.scaling import Relative
+from nextbar.recipes.scoring import assess
+from nextbar.recipes.settings import Run, WindowLstm
+from nextbar.recipes.weights import Weights, from_named, tensorflow, to_named
+
+logger = logging.getLogger(__name__)
+
+_PLOTTED = 4  # series
+
+
+class Data(NamedTuple):
+    prices: Prices
+    series: list[Series]
+
+
+def read(source: Any, settings: WindowLstm, reading: Mapping[str, Any]) -> Data:
+    prices = load_prices(source, dict(reading))
+    everything = sorted(series_of(prices), key=lambda own: (own.time[0], own.name))
+    needed = bars_needed(settings.num_steps, settings.input_size)
+    usable = [own for own in everything if len(own.time) >= needed] or everything
+    chosen = usable[: settings.stock_count]
+    if len(chosen) < len(everything):
+        names = {own.name for own in chosen}
+        left_out = [own.name for own in everything if own.name not in names]
+        logger.info(f"Left out as past --stock-count, or shorter than {needed} bars: {some(left_out)}.")
+        prices = read_again(prices.table[prices.table["series"].isin(names)], reading)
+    return Data(prices, chosen)
+
+
+def train(data: Data, settings: WindowLstm, run: Run) -> Model:
+    size = settings.input_size
+    examples = Examples(data.series, Relative() if settings.normalize else None, settings.num_steps, size)
+    cutoff = examples.cutoff(settings.test_ratio)
+    lesson = Lesson(examples, examples.until(cutoff), examples.after(cutoff))
+    logbook = Logbook(run.tensorboard, "window-lstm", [own.name for own in data.series])
+    (fit,) = trainer(settings, lesson, run.device).fit(lesson, logbook=logbook)
+    facts = {
+        "examples": len(examples),
+        "training_examples": len(lesson.training),
+        "test_examples": len(lesson.held_out),
+    }
+    curves = {"loss": by_epoch(fit.losses, settings.max_epoch)}
+    return Model("window-lstm", settings, {"network": fit.network}, cutoff, facts, curves)
+
+
+def trainer(settings: WindowLstm, lesson: Lesson, device: str = "auto") -> Trainer:
+    design = Architecture(
+        settings.input_size,
+        settings.input_size,
+        hidden=settings.lstm_size,
+        layers=settings.num_layers,
+        dropout=1 - settings.keep_prob,
+        last_step=True,
+        series=len(lesson.examples.series),
+        embedding=settings.embed_size,
+        forget_bias=settings.forget_bias,
+        one_bias=True,
+    )
+    epoch = lesson.epoch_steps(settings.batch_size)
+    return Trainer(
+        design,
+        "rmsprop",
+        decay_by_epoch(settings.init_learning_rate, settings.learning_rate_decay, settings.init_epoch, epoch),
+        settings.batch_size,
+        settings.max_epoch * epoch,
+        initialiser=initial_weights,
+        seed=settings.seed,
+        device=device,
+    )
+
+
+def initial_weights(design: Architecture, stream: np.random.Generator) -> Weights:
+    """The post's head: a standard normal truncated at two, and a bias of 0.1."""
+    named = to_named(design, tensorflow(design, stream))
+    head = stream.normal(size=named["head.weight"].shape)
+    while (outside := np.abs(head) > 2).any():
+        head[outside] = stream.normal(size=outside.sum())
+    return from_named(design, named | {"head.weight": head, "head.bias": np.full(design.outputs, 0.1)})
+
+
+def present(model: Model, data: Data, run: Run) -> Result:
+    assessment = assess(model, "network", {"recipe": "network"}, data.prices, data.series, run)
+
+    def draw() -> dict[str, Any]:
+        figures = {}
+        for own in data.series[:_PLOTTED]:
+            suffix = f" {own.name}" if len(data.series) > 1 else ""
+            figures[f"test{suffix}"] = plots.test_prices(assessment, own.name)
+            figures[f"changes{suffix}"] = plots.test_changes(assessment, own.name)
+            figures[f"forecast{suffix}"] = plots.forecast(assessment, own, data.prices.timezone)
+        return figures | {"loss": plots.losses({"training": model.curves["loss"]}, "Epoch")}
+
+    return Result(model, some([own.name for own in data.series]), assessment, draw)
