@@ -17,6 +17,7 @@ from nextbar.api.reading import load_prices
 from nextbar.errors import InputError
 from nextbar.evaluate.ledger import keep_ledgers
 from nextbar.evaluate.scores import score_table
+from nextbar.evaluate.tables import overall_table
 from nextbar.evaluate.verdict import Verdict, judge
 from nextbar.pipeline.blocks import Block
 from nextbar.pipeline.lineup import lineup
@@ -58,6 +59,11 @@ class Backtest:
     def scores(self) -> pd.DataFrame:
         """A row per series, model and step."""
         return score_table(self.ledgers)
+
+    @cached_property
+    def overall(self) -> pd.DataFrame:
+        """A row per step and model, over all the series, with ratios to each baseline."""
+        return overall_table(self.ledgers)
 
     @cached_property
     def verdict(self) -> Verdict:

@@ -55,7 +55,7 @@ def _forecast(
 
 
 def _deliver(ahead: "Forecast | None", evidence: "Backtest", out: Path | None, as_json: bool) -> None:
-    from nextbar.report.terminal import forecast_lines, score_lines
+    from nextbar.report.terminal import forecast_lines, score_lines, verdict_lines
 
     if out:
         with progress_bars():
@@ -70,6 +70,6 @@ def _deliver(ahead: "Forecast | None", evidence: "Backtest", out: Path | None, a
     else:
         if ahead:
             results.print(forecast_lines(ahead.table, evidence.job.plan.steps))
-        results.print(score_lines(evidence.scores), plain(evidence.verdict))
+        results.print(score_lines(evidence.overall), verdict_lines(evidence.verdict))
     if out:
         messages.print(plain(f"Wrote {out / 'report.html'} and the tables beside it."), soft_wrap=True)

@@ -1,38 +1,106 @@
 """Scores by series, model and step."""
 
-from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from nextbar.evaluate.ledger import Ledger
-from nextbar.settings import LEVELS
+from nextbar.evaluate import hits
+from nextbar.evaluate.ledger import RANGES, Ledger, Ledgers
+from nextbar.evaluate.significance import FEWEST_INDEPENDENT, dated_mean, false_discovery
 
-RANGES = {80: (0.1, 0.9), 95: (0.025, 0.975)}
+Scores = dict[str, Any]  # each one number, or one for each model
+
+RIVALS = ("random_walk", "garch")  # that every forecast is tested against
+_RANGE_SCORES = ("coverage", "width", "kupiec_p", "christoffersen_p")
+_COLUMNS = (
+    *("forecasts", "pinball", "crps"),
+    *(f"vs_{rival}{ending}" for rival in RIVALS for ending in ("", "_p")),
+    *("rmse", "mae", "mase", "r2"),
+    *(f"{score}_{size}" for score in _RANGE_SCORES for size in RANGES),
+    *("hit_rate", "base_rate", "direction_p", "brier"),
+)
 
 
-def score_table(ledgers: Mapping[str, Ledger]) -> pd.DataFrame:
-    rows = []
+def score_table(ledgers: Ledgers) -> pd.DataFrame:
+    """A row per series, model and step. A score that cannot be had is NaN."""
+    keys, blocks = [], [np.empty((len(_COLUMNS), 0))]
     for name, ledger in ledgers.items():
-        for column, step in enumerate(ledger.steps):
-            settled = ~np.isnan(ledger.outcome[:, column])
-            if not settled.any():
-                continue
-            pinball, rank = (
-                ledger.pinball[settled, column].mean(axis=0, dtype=float),
-                ledger.rank[settled, column],
-            )
-            for m, model in enumerate(ledger.models):
-                row = {
-                    "series": name,
-                    "model": model,
-                    "step": step,
-                    "forecasts": settled.sum(),
-                    "pinball": pinball[m],
-                }
-                for size, (low, high) in RANGES.items():
-                    row[f"coverage_{size}"] = np.mean(
-                        (rank[:, m] > LEVELS.index(low)) & (rank[:, m] <= LEVELS.index(high))
-                    )
-                rows.append(row)
-    return pd.DataFrame(rows)
+        for step in ledger.steps:
+            if len(own := ledger.at(step)):
+                scores = averages(own) | _tests(own)
+                blocks.append(np.empty((len(_COLUMNS), len(own.models))))
+                for row, column in zip(blocks[-1], _COLUMNS, strict=True):
+                    row[:] = scores.get(column, np.nan)
+                keys += [(name, model, step) for model in own.models]
+    table = pd.DataFrame(keys, columns=["series", "model", "step"])
+    table[list(_COLUMNS)] = np.concatenate(blocks, axis=1).T
+    if len(ledgers) > 1:  # among many series, some win by luck
+        claims = [*(f"vs_{rival}_p" for rival in RIVALS), "direction_p"]
+        for rows in table.groupby(["model", "step"]).indices.values():
+            table.loc[rows, claims] = table.loc[rows, claims].apply(false_discovery)
+    return table.astype({"step": int, "forecasts": int})
+
+
+def averages(ledger: Ledger) -> Scores:
+    """The scores of one series at one step that need no test."""
+    errors = ledger.median - ledger.outcome
+    squared, mae = _mean(errors * errors), _mean(np.abs(errors))
+    scores = {
+        "forecasts": len(ledger),
+        "pinball": _mean(ledger.pinball),
+        "rmse": np.sqrt(squared),
+        "mae": mae,
+        "mase": ratio(mae, ledger.usual_move),
+        "r2": 1 - ratio(squared, _mean(ledger.outcome**2)),
+    }
+    scores |= {name: total / len(ledger) for name, total in ledger.totals.items()}
+    scores |= {f"coverage_{size}": 1 - _mean(ledger.missed(size)) for size in ledger.ranges}
+    moved, calls, signs = directions(ledger)
+    if len(signs):
+        # A median of no change calls neither way, and earns what a coin would.
+        scores["hit_rate"] = (1 + _mean(calls * signs)) / 2
+        scores["base_rate"] = (1 + abs(_mean(signs))) / 2
+        if len(ledger.levels) > 1:
+            scores["brier"] = _mean((ledger.rise.compress(moved, -1).astype(np.float32) - (signs > 0)) ** 2)
+    return scores
+
+
+def directions(ledger: Ledger) -> tuple[NDArray[np.bool_], NDArray[np.float32], NDArray[np.float32]]:
+    """Where the price moved; and there, the sign of each model's median and of the outcome."""
+    moved = ledger.outcome != 0
+    return moved, np.sign(ledger.median.compress(moved, -1)), np.sign(ledger.outcome[moved])
+
+
+def ratio(top: Any, bottom: Any) -> Any:
+    """NaN where the bottom is zero, as it is for a price that never moves."""
+    return top / np.where(bottom > 0, bottom, np.nan)
+
+
+def _tests(ledger: Ledger) -> Scores:
+    scores, overlap, loss = {}, ledger.overlap, _mean(ledger.pinball)
+    for rival in set(RIVALS) & set(ledger.models):
+        row = ledger.models.index(rival)
+        scores[f"vs_{rival}"] = ratio(loss, loss[row])
+        scores[f"vs_{rival}_p"] = dated_mean(ledger.pinball - ledger.pinball[row], overlap).p_below
+        scores[f"vs_{rival}_p"][row] = np.nan
+    if len(ledger) < FEWEST_INDEPENDENT * overlap:
+        return scores
+    for size in ledger.ranges:
+        separate = ledger.missed(size)[:, ::overlap]
+        scores[f"kupiec_p_{size}"] = hits.kupiec(separate, 1 - size / 100)
+        scores[f"christoffersen_p_{size}"] = hits.christoffersen(separate)
+    _, calls, signs = directions(ledger)
+    if len(signs) >= FEWEST_INDEPENDENT * overlap:
+        if overlap == 1:
+            scores["direction_p"] = hits.pesaran_timmermann(calls, signs)
+        else:
+            scores["direction_p"] = dated_mean(hits.agreement(calls, signs), overlap).p_above
+    return scores
+
+
+def _mean(values: NDArray[Any]) -> Any:
+    if values.dtype == bool:
+        return np.count_nonzero(values, axis=-1) / values.shape[-1]
+    return values.sum(axis=-1).astype(float) / values.shape[-1]  # summed pairwise, so float32 loses nothing

@@ -1,40 +1,196 @@
-"""The backtest's conclusion, in plain words."""
+"""The conclusion, in plain words. A yes needs a gain that is both real and more than luck would give."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from nextbar.evaluate.ledger import Ledger
+from nextbar.data.findings import count
+from nextbar.evaluate.ledger import Ledgers
+from nextbar.evaluate.pool import Pool, across_steps, pools
+from nextbar.evaluate.significance import FEWEST_INDEPENDENT, SIGNIFICANCE, Estimate, holm
+from nextbar.evaluate.tables import baselines
 
-_FEWEST = 30
-_CRITICAL = 1.645
+YES, NO, UNKNOWN = "Yes", "No", "Too little data to tell"
+LABELS = {"random_walk": "the random walk", "garch": "GARCH", "ets": "ETS", "theta": "Theta"}
+TOLERANCES = {80: 0.04, 95: 0.025}  # of a range's coverage, within which a miss is harmless
+
+_LEAST_EDGE = 0.01  # of the hit rate over the base rate
+_VAGUEST = 0.05  # a margin of error that could hide a large gain, so that finding none is not a no
+_MOST_REPEATS = 0.1  # above the promised rate of misses, just after a miss
+
+
+@dataclass(frozen=True)
+class Answer:
+    question: str
+    answer: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.question} {self.answer}. {self.reason}"
 
 
 @dataclass(frozen=True)
 class Verdict:
-    range_skill: bool
-    beats_garch: bool
-    sentences: tuple[str, ...]
+    """A boolean is true only where the evidence shows it, so too little data leaves them all false."""
+
+    answers: tuple[Answer, ...]
+    direction_skill: bool = False
+    range_skill: bool = False  # against the random walk
+    beats_garch: bool = False
+    calibrated: bool = False
+    enough_data: bool = False  # to test anything
+
+    @property
+    def sentences(self) -> tuple[str, ...]:
+        return tuple(map(str, self.answers))
 
     def __str__(self) -> str:
         return "\n".join(self.sentences)
 
 
-def judge(ledgers: Mapping[str, Ledger]) -> Verdict:
-    """Compare pinball losses at the first step, with all the series' losses of one date summed."""
-    frames = [
-        pd.DataFrame(ledger.pinball[:, 0], ledger.time, list(ledger.models)) for ledger in ledgers.values()
-    ]
-    losses = pd.concat(frames).dropna().groupby(level=0).sum() if frames else pd.DataFrame()
-    if len(losses) < _FEWEST:
-        return Verdict(False, False, ("There is too little history to tell how good this forecast is.",))
-    better, sentences = {}, []
-    for model, label in (("random_walk", "the random walk"), ("garch", "GARCH")):
-        gain = losses[model] - losses["nextbar"]
-        better[model] = bool(gain.mean() * np.sqrt(len(gain)) > _CRITICAL * gain.std())
-        sentences.append(
-            f"Its range is {'' if better[model] else 'not clearly '}better than that of {label}."
+def judge(ledgers: Ledgers, contenders: int = 1) -> Verdict:
+    """Of the first model. Where it is one of several `contenders`, each must clear a higher bar."""
+    steps, question = pools(ledgers), "Is the forecast any good?"
+    if not steps:
+        return Verdict((Answer(question, UNKNOWN, "There are no past forecasts with outcomes to score."),))
+    if (most := max(pool.independent for pool in steps)) < FEWEST_INDEPENDENT:
+        reason = f"It has {count(most, 'separate outcome')}, and any test needs {FEWEST_INDEPENDENT}."
+        return Verdict((Answer(question, UNKNOWN, reason),))
+    level, first = SIGNIFICANCE / contenders, steps[0]
+    answers = {"direction_skill": _direction(steps, level)}
+    if len(first.ledgers[0].levels) == 1:
+        answers["price"] = _price(steps, level)
+    else:
+        for rival in baselines(first.models):
+            name = {"random_walk": "range_skill", "garch": "beats_garch"}.get(rival)
+            answer, lost = _range(steps, rival, level)
+            if name or lost:
+                answers[name or rival] = answer
+    if first.ranges:
+        answers["calibrated"] = _trust(steps)
+    claims = ("direction_skill", "range_skill", "beats_garch", "calibrated")
+    shown = {name: answer.answer.startswith(YES) for name, answer in answers.items() if name in claims}
+    return Verdict(tuple(answers.values()), enough_data=True, **shown)
+
+
+def _direction(steps: list[Pool], level: float) -> Answer:
+    question = "Can it call the direction?"
+    p_values = across_steps([pool.direction.p_above[0] for pool in steps])
+    if np.isnan(p_values).all():
+        return Answer(question, UNKNOWN, "The price has moved too seldom.")
+    rates = np.array([pool.hit_rates() for pool in steps])
+    related = p_values < level
+    skilled = related & (rates[:, 0] - rates[:, 1] >= _LEAST_EDGE)
+    shown = int(np.argmax(skilled if skilled.any() else ~np.isnan(p_values)))
+    pool, (hit, base) = steps[shown], rates[shown]
+    whose = "the" if len(pool.ledgers) == 1 else "each series'"
+    reason = f"{_ahead([pool])} it was right {hit:.1%} of the time; "
+    reason += f"always calling {whose} more common direction scores {base:.1%}."
+    if skilled.any():
+        return Answer(question, _yes(steps, skilled), reason)
+    if pool.direction.margin()[0] / 2 > _VAGUEST:
+        return Answer(question, UNKNOWN, reason)
+    if related.any():
+        reason += " Its calls hold some information, but too little to gain on that."
+    elif hit > base:
+        reason += " The gap could be luck."
+    return Answer(question, NO, reason)
+
+
+def _range(steps: list[Pool], rival: str, level: float) -> tuple[Answer, bool]:
+    results = [pool.against(rival) for pool in steps]
+    firsts = [(ratios[0], Estimate(test.mean[0], test.error[0], test.degrees)) for ratios, test in results]
+    # The random walk's quantiles are noisy estimates, so merely steadier ones beat it without any skill.
+    real = [rival != "random_walk" or pool.against_hindsight()[0] < 1 for pool in steps]
+    question = f"Is its range better than {LABELS.get(rival, f'the {rival} baseline')}'s?"
+    return _contest(question, "loss", steps, firsts, level, real)
+
+
+def _price(steps: list[Pool], level: float) -> Answer:
+    results = [pool.against_no_change() for pool in steps]
+    question = "Is it closer than the last price is?"
+    return _contest(question, "mean error", steps, results, level, [True] * len(steps))[0]
+
+
+def _contest(
+    question: str,
+    loss: str,
+    steps: list[Pool],
+    results: Sequence[tuple[float, Estimate]],
+    level: float,
+    real: list[bool],
+) -> tuple[Answer, bool]:
+    """The answer from each step's ratio and test, and whether it clearly lost at any."""
+    ratios, tests = np.array([ratio for ratio, _ in results]), [test for _, test in results]
+    ahead = (across_steps([test.p_below for test in tests]) < level) & (ratios < 1)
+    lost = (across_steps([test.p_above for test in tests]) < level) & (ratios > 1)
+    won = ahead & real
+    shown = int(np.argmax(next((own for own in (won, lost, ahead) if own.any()), won)))
+    gap, margin = ratios[shown] - 1, tests[shown].margin()
+    if np.isnan(gap):
+        return Answer(question, UNKNOWN, "The price has moved too seldom."), False
+    reason = f"{_ahead([steps[shown]])} its {loss} was {abs(gap):.1%} {'higher' if gap > 0 else 'lower'}"
+    if won.any():
+        worse = f" It was clearly worse {_ahead(steps, lost)}." if lost.any() else ""
+        return Answer(question, _yes(steps, won), f"{reason}.{worse}"), bool(lost.any())
+    if lost.any():
+        return Answer(question, "No, it is worse", f"{reason}."), True
+    if ahead.any():
+        return Answer(question, NO, f"{reason}, but the best fixed range, in hindsight, did as well."), False
+    answer = UNKNOWN if not margin <= _VAGUEST else "Not clearly" if gap < 0 else NO
+    return Answer(question, answer, f"{reason}, which could be luck."), False
+
+
+def _trust(steps: list[Pool]) -> Answer:
+    """Finding no fault is not enough: the whole confidence interval must lie near the promise."""
+    question, sizes = "Can its ranges be trusted?", steps[0].ranges
+    tests = [[pool.excess_coverage(size) for size in sizes] for pool in steps]
+    excess, margin, p_values = np.array(
+        [[(test.mean, test.margin(1 - 2 * SIGNIFICANCE), test.p_value) for test in own] for own in tests]
+    ).transpose(2, 0, 1)
+    tolerance = np.array([TOLERANCES[size] for size in sizes])
+    off = (holm(p_values.ravel()).reshape(excess.shape) < SIGNIFICANCE) & (np.abs(excess) > tolerance)
+    narrow, wide = (off & (excess < 0)).any(axis=1), (off & (excess > 0)).any(axis=1)
+    sound = (np.abs(excess) + margin <= tolerance).all(axis=1)
+    shown = int(np.argmax(next((own for own in (narrow, wide, sound) if own.any()), sound)))
+    held = (
+        f"the {size}% range held {size / 100 + own:.1%}"
+        for size, own in zip(sizes, excess[shown], strict=True)
+    )
+    reason = f"{_ahead([steps[shown]])} {' and '.join(held)} of outcomes."
+    if narrow.any():
+        return Answer(question, f"No, they are too narrow {_ahead(steps, narrow)}", reason)
+    if wide.any():
+        still = np.mean([np.mean(ledger.outcome == 0) for ledger in steps[shown].ledgers])
+        if still > tolerance.max():
+            reason += f" The price stood still in {still:.0%} of them."
+        return Answer(question, f"They are wider than needed {_ahead(steps, wide)}", reason)
+    doubt = np.where(sound[:, None], 0, np.abs(excess) / tolerance)
+    step, size = np.unravel_index(doubt.argmax(), doubt.shape)
+    if doubt.max() > 1 and step != shown:
+        reason += (
+            f" {_ahead([steps[step]])} the {sizes[size]}% range held {sizes[size] / 100 + excess[step, size]:.0%}, "
+            f"but on only {count(steps[step].independent, 'separate outcome')}."
         )
-    return Verdict(better["random_walk"], better["garch"], tuple(sentences))
+    elif sound.any() and not sound.all():
+        reason += f" There is too little data to vouch for them {_ahead(steps, ~sound)}."
+    repeats = steps[0].excess_repeats(sizes[0])
+    if repeats.p_above < SIGNIFICANCE and repeats.mean > _MOST_REPEATS:
+        again = 1 - sizes[0] / 100 + repeats.mean
+        reason += f" Just after a miss, the {sizes[0]}% range missed again {again:.0%} of the time."
+        return Answer(question, "No, their misses come in runs", reason)
+    return Answer(question, _yes(steps, sound) if sound.any() else UNKNOWN, reason)
+
+
+def _yes(steps: list[Pool], chosen: np.ndarray) -> str:
+    return YES if chosen.all() else f"{YES}, {_ahead(steps, chosen)}"
+
+
+def _ahead(steps: list[Pool], chosen: np.ndarray | None = None) -> str:
+    """As in "1, 5 and 21 bars ahead"."""
+    *others, last = (pool.step for i, pool in enumerate(steps) if chosen is None or chosen[i])
+    if len(others) > 3:
+        return f"at {len(others) + 1} of the steps from {others[0]} to {last}"
+    listed = f"{', '.join(map(str, others))} and " if others else ""
+    return f"{listed}{count(last, 'bar')} ahead"

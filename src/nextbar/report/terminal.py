@@ -1,38 +1,108 @@
-"""Forecasts and scores as terminal tables."""
+"""The forecast, the scores and the verdict, for a terminal."""
 
-import math
+from collections.abc import Sequence
 
 import pandas as pd
-from rich import box
-from rich.table import Table
+from rich.console import Group, RenderableType
 
-from nextbar.data.findings import format_times
+from nextbar.data.findings import count
+from nextbar.evaluate.significance import SIGNIFICANCE
+from nextbar.evaluate.verdict import NO, YES, Verdict
+from nextbar.report.columns import Columns, Indented, number, prices_as_text
 from nextbar.report.text import plain
 
+_FIRST_STEPS = 5
+_MOST_SERIES = 100
+_MOST_STEPS = 4
+_RIVALS = {"random_walk": "vs walk", "garch": "vs GARCH"}
 
-def forecast_lines(forecast: pd.DataFrame, steps: tuple[int, ...]) -> Table:
-    several = forecast["series"].nunique() > 1
-    shown = (
-        forecast[forecast["step"] == forecast["step"].max()]
-        if several
-        else forecast[(forecast["step"] <= 5) | forecast["step"].isin(steps)]
+
+def forecast_lines(forecast: pd.DataFrame, steps: Sequence[int]) -> Group:
+    """One series step by step, or many at the horizon."""
+    horizon, several = int(forecast["step"].max()), forecast["series"].nunique() > 1
+    shown = forecast[forecast["step"].isin([horizon] if several else [*range(_FIRST_STEPS + 1), *steps])]
+    rest, shown = len(shown) - _MOST_SERIES, shown.head(_MOST_SERIES)
+    dates, origins = times_as_text(shown["time"]), times_as_text(shown["origin"])
+    levels = shown[["base", "q0.5", "q0.1", "q0.9", "q0.025", "q0.975"]].to_numpy()
+    spreads = levels[:, 3] - levels[:, 2]
+    if several:
+        rows = [prices_as_text(row, spread) for row, spread in zip(levels, spreads, strict=True)]
+        keys = {"Series": list(shown["series"]), "Date": dates if len(set(dates)) > 1 else []}
+        title = f"Forecast {count(horizon, 'bar')} ahead" + ("" if keys["Date"] else f", for {dates[0]}")
+    else:
+        texts = prices_as_text(levels.ravel(), spreads.min())
+        rows = [texts[first : first + 6] for first in range(0, len(texts), 6)]
+        keys = {"Date": dates, "Step": list(map(str, shown["step"]))}
+        title = f"{shown['series'].iloc[0]}: forecast from {rows[0][0]} on {origins[0]}"
+    last, median, *ends = zip(*rows, strict=True)
+    cells = {
+        "Last": last if several else [],
+        "Median": median,
+        "Change": [f"{row[1] / row[0] - 1:+z.2%}" if row[0] > 0 else "" for row in levels],
+        "80% range": _ranges(*ends[:2]),
+        "95% range": _ranges(*ends[2:]),
+    }
+    zone = f" ({forecast['time'].dt.tz})" if forecast["time"].dt.tz else ""
+    table = Columns({**keys, **cells}, "Series", spare=("Change", "Step", "Last", "95% range"))
+    more = [plain(f"and {rest:,} more series: --out DIR writes them all.", "dim")] if rest > 0 else []
+    return Group(plain(title + zone, "bold"), table, *more, "")
+
+
+def score_lines(overall: pd.DataFrame, title: str = "Backtest") -> Group:
+    """From the overall table: each model beside the baselines, at a few steps."""
+    if overall.empty:
+        return Group()
+    steps = overall["step"].unique()
+    if len(steps) > _MOST_STEPS:
+        overall = overall[overall["step"].isin(steps[[0, len(steps) // 2, -1]])]
+    first, ranged = ~overall["step"].duplicated(), overall["brier"].notna().any()
+
+    def column(name: str, form: str) -> list[str]:
+        return [number(value, form) for value in overall[name]]
+
+    def starred(name: str) -> list[str]:
+        stars = ("*" if p < SIGNIFICANCE else " " for p in overall[f"{name}_p"])
+        return [text and text + star for text, star in zip(column(name, ".3f"), stars, strict=True)]
+
+    cells = {
+        "Step": [str(step) if top else "" for step, top in zip(overall["step"], first, strict=True)],
+        "Model": list(overall["model"]),
+        "Loss": column("pinball" if ranged else "mae", "#.4g"),
+        **{label: starred(f"vs_{name}") for name, label in _RIVALS.items() if f"vs_{name}" in overall},
+        "In 80%": column("coverage_80", ".1%"),
+        "In 95%": column("coverage_95", ".1%"),
+        "Direction": column("hit_rate", ".1%"),
+        "R²": column("r2", "z.3f"),
+        "Rank IC": column("rank_ic", "z.3f"),
+    }
+    tops = [row for row, top in enumerate(first) if top]
+    legend = (
+        f"Loss is the {'pinball loss' if ranged else 'mean absolute error'} of the log return. A ratio below 1 "
+        "beats that baseline, and * means by more than luck. R² is against no change."
     )
-    table = Table("Series", "Date", "Step", "Median", "80% range", "95% range", box=box.SIMPLE_HEAD)
-    dates = format_times(shown["time"].dt.tz_localize(None).to_numpy())
-    for date, row in zip(dates, shown.to_dict("records"), strict=True):
-        places = max(0, 4 - math.floor(math.log10(abs(row["base"]) or 1)))
-        median, *ends = (f"{row[f'q{level}']:,.{places}f}" for level in (0.5, 0.1, 0.9, 0.025, 0.975))
-        table.add_row(
-            plain(row["series"]), date, str(row["step"]), median, " to ".join(ends[:2]), " to ".join(ends[2:])
-        )
-    return table
+    return Group(
+        plain(f"{title}: {count(int(overall['forecasts'].max()), 'past forecast')} at each step", "bold"),
+        Columns(cells, "Model", spare=("Loss", "R²", "Rank IC", "Direction"), bold=tops),
+        plain(legend, "dim"),
+        "",
+    )
 
 
-def score_lines(scores: pd.DataFrame) -> Table:
-    table = Table("Step", "Model", "Pinball loss", "In 80% range", "In 95% range", box=box.SIMPLE_HEAD)
-    for (step, model), own in scores.groupby(["step", "model"], sort=False) if len(scores) else []:
-        means = own[["pinball", "coverage_80", "coverage_95"]].mean()
-        table.add_row(
-            str(step), model, f"{means.iloc[0]:.6f}", f"{means.iloc[1]:.1%}", f"{means.iloc[2]:.1%}"
-        )
-    return table
+def verdict_lines(verdict: Verdict) -> Group:
+    lines: list[RenderableType] = []
+    for own in verdict.answers:
+        colour = {YES: "green", NO: "red"}.get(own.answer.split(",")[0], "yellow")
+        lines.append(plain(own.question, "bold") + plain(f" {own.answer}.", colour))
+        lines.append(Indented(own.reason))
+    return Group(*lines)
+
+
+def times_as_text(times: pd.Series) -> list[str]:
+    """On their own clock, and no finer than they need be."""
+    wall = times.dt.tz_localize(None)
+    clock = " %H:%M:%S" if wall.dt.second.any() else " %H:%M" if (wall != wall.dt.normalize()).any() else ""
+    return list(wall.dt.strftime(f"%Y-%m-%d{clock}"))
+
+
+def _ranges(lows: Sequence[str], highs: Sequence[str]) -> list[str]:
+    return [f"{low} to {high}" for low, high in zip(lows, highs, strict=True)]

@@ -1,0 +1,149 @@
+"""All the series at one step, scored and tested together."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from nextbar.evaluate import hits
+from nextbar.evaluate.ledger import Ledger, Ledgers, all_steps, at_step
+from nextbar.evaluate.losses import hindsight_pinball
+from nextbar.evaluate.scores import averages, directions, ratio
+from nextbar.evaluate.significance import Dates, Estimate, Floats, dated_mean, holm
+
+FEWEST_TO_RANK = 5  # series on one date
+_FIRST_STEP_SHARE = 0.8
+
+
+class Pool:
+    """Results are arrays with a value for each model, unless they say otherwise."""
+
+    def __init__(self, ledgers: Sequence[Ledger]) -> None:
+        self.ledgers = ledgers
+        self.models, self.step, self.ranges = ledgers[0].models, ledgers[0].steps[0], ledgers[0].ranges
+        self.dates = Dates([ledger.time for ledger in ledgers])
+        self.overlap = self.dates.overlap(max(ledger.overlap for ledger in ledgers))
+        self.counts = self.dates.total(np.ones(len(ledger)) for ledger in ledgers)
+        self.forecasts = int(self.counts.sum())
+        self.independent = max(1, len(self.counts) // self.overlap)
+        self.pinball = np.array([ledger.pinball.mean(axis=-1, dtype=float) for ledger in ledgers])
+
+    @cached_property
+    def averages(self) -> dict[str, Any]:
+        """Losses and widths are geometric means over series; rates are over all the forecasts."""
+        own = [averages(ledger) for ledger in self.ledgers]
+        moves = [np.count_nonzero(ledger.outcome) for ledger in self.ledgers]
+        pooled = {}
+        for name in max(own, key=len).keys() - {"forecasts"}:
+            values = np.array([np.zeros(len(self.models)) + scores.get(name, 0) for scores in own])
+            if name in ("hit_rate", "base_rate", "brier"):
+                pooled[name] = np.average(values, axis=0, weights=moves)
+            elif name.startswith("coverage"):
+                pooled[name] = np.average(values, axis=0, weights=list(map(len, self.ledgers)))
+            else:
+                pooled[name] = 1 - geometric_mean(1 - values) if name == "r2" else geometric_mean(values)
+        return pooled
+
+    @cached_property
+    def dated_losses(self) -> Floats:
+        """[model date]: pinball losses in units of each series' usual one, so that none dominates."""
+        usual = np.nan_to_num(ratio(1, np.median(self.pinball, axis=1)))
+        return self.dates.total(own.pinball * scale for own, scale in zip(self.ledgers, usual, strict=True))
+
+    def against(self, rival: str) -> tuple[Floats, Estimate]:
+        """The pinball loss as a ratio to a rival's, and the Diebold-Mariano test of the difference."""
+        row, losses = self.models.index(rival), self.dated_losses
+        test = dated_mean(losses - losses[row], self.overlap, self.counts)
+        return geometric_mean(ratio(self.pinball, self.pinball[:, [row]])), test
+
+    def against_hindsight(self) -> Floats:
+        """The pinball loss as a ratio to that of the best fixed range for each series."""
+        best = np.array([[hindsight_pinball(ledger.outcome, ledger.levels)] for ledger in self.ledgers])
+        return geometric_mean(ratio(self.pinball, best))
+
+    def against_no_change(self) -> tuple[float, Estimate]:
+        """The first model's mean absolute error as a ratio to that of the last price, and its test."""
+        errors = [np.abs([ledger.median[0] - ledger.outcome, ledger.outcome]) for ledger in self.ledgers]
+        means = np.array([own.mean(axis=1, dtype=float) for own in errors])
+        scales = np.nan_to_num(ratio(1, means[:, 1]))
+        totals = self.dates.total((a - b) * scale for (a, b), scale in zip(errors, scales, strict=True))
+        return geometric_mean(ratio(*means.T)), dated_mean(totals, self.overlap, self.counts)
+
+    @cached_property
+    def direction(self) -> Estimate:
+        """Pesaran and Timmermann's covariance of call and outcome, within each series: drift earns nothing."""
+
+        def agreement(ledger: Ledger) -> Floats:
+            moved, calls, signs = directions(ledger)
+            parts = np.zeros(ledger.median.shape)
+            if len(signs):
+                parts[:, moved] = hits.agreement(calls, signs)
+            return parts
+
+        moves = self.dates.total(ledger.outcome != 0 for ledger in self.ledgers)
+        return dated_mean(self.dates.total(map(agreement, self.ledgers)), self.overlap, moves)
+
+    def hit_rates(self) -> Floats:
+        """Of the first model, and of always calling each series' more common direction."""
+        counts = np.zeros(3)
+        for ledger in self.ledgers:
+            signs = np.sign(ledger.outcome)
+            counts += np.sign(ledger.median[0]) @ signs, abs(signs.sum()), signs @ signs
+        return (1 + ratio(counts[:2], counts[2])) / 2
+
+    def excess_coverage(self, size: int) -> Estimate:
+        """How much more often than promised the first model's range held."""
+        promised = size / 100
+        held = self.dates.total(~ledger.missed(size)[0] for ledger in self.ledgers)
+        test = dated_mean(held - promised * self.counts, self.overlap, self.counts)
+        # A range that happens never to be missed shows no variance, but is known no better for that.
+        least = np.sqrt(promised * (1 - promised) * (self.overlap + 1) / 2 / self.forecasts)
+        return test._replace(error=np.maximum(test.error, least))
+
+    def excess_repeats(self, size: int) -> Estimate:
+        """How much more often than promised the first model's range was missed just after a known miss."""
+
+        def pairs(ledger: Ledger) -> NDArray[np.bool_]:
+            missed, lag = ledger.missed(size)[0], ledger.overlap
+            earlier = np.concatenate([np.zeros(lag, bool), missed])[: len(missed)]
+            return np.array([earlier, earlier & missed])
+
+        chances, repeats = self.dates.total(map(pairs, self.ledgers))
+        return dated_mean(repeats - (1 - size / 100) * chances, self.overlap, chances)
+
+    def rank_ic(self) -> Estimate:
+        """The mean over dates of Spearman's correlation, across series, of the first model's median and the outcome."""
+        crowded = self.counts >= FEWEST_TO_RANK
+        row = np.where(crowded, np.cumsum(crowded) - 1, -1)  # the other dates share a spare last row
+        grids = np.full((2, len(self.ledgers), crowded.sum() + 1), np.nan, np.float32)
+        for column, (ledger, places) in enumerate(zip(self.ledgers, self.dates.places, strict=True)):
+            grids[:, column, row[places]] = ledger.median[0], ledger.outcome
+        middle = (self.counts[crowded] + 1) / 2
+        calls, outcomes = (
+            np.nan_to_num(pd.DataFrame(grid[:, :-1]).rank().to_numpy() - middle) for grid in grids
+        )
+        spread = np.linalg.norm(calls, axis=0) * np.linalg.norm(outcomes, axis=0)
+        return dated_mean(np.nan_to_num(ratio((calls * outcomes).sum(axis=0), spread)), self.overlap)
+
+
+def pools(ledgers: Ledgers, chosen: Mapping[str, NDArray[np.bool_]] | None = None) -> list[Pool]:
+    """One for each step that has outcomes, shortest first."""
+    cut = (at_step(ledgers, step, chosen) for step in all_steps(ledgers))
+    return [Pool(list(own.values())) for own in cut if own]
+
+
+def across_steps(p_values: ArrayLike) -> Floats:
+    """Correct for testing at every step. The shortest has the most evidence, so it is given the most weight."""
+    p = np.asarray(p_values)
+    others = len(p) - 1
+    return holm(p, [_FIRST_STEP_SHARE, *np.full(others, (1 - _FIRST_STEP_SHARE) / max(others, 1))])
+
+
+def geometric_mean(values: NDArray[Any]) -> Any:
+    """Over the first axis, of the values above zero: a price that never moves says nothing of a forecast."""
+    usable = values > 0
+    means = np.exp(ratio(np.log(np.where(usable, values, 1)).sum(axis=0), usable.sum(axis=0)))
+    return np.where((values == 0).all(axis=0), 0, means)[()]
