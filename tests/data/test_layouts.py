@@ -42,6 +42,10 @@ def each_row(template):
         ("Date,Prev Close,Last Price,Close Price\n" + each_row("{},1,2,{}"), "sample"),
         ("timestamp,1. open,4. close\n" + each_row("{},1,{}"), "sample"),
         ("Date,Closing Price (USD),24h Open (USD)\n" + each_row("{},{},1"), "sample"),
+        ("Date,Symbol,Close\n2024-01-15,ACME,10.5\n2024-01-16,acme,11.5\n2024-01-17,ACME,12.5\n", "ACME"),
+        ("Date,Close,Volume\n2024-01-15,10.5,9\n2024-01-16,11.5,9\n2024-01-17,12.5", "sample"),
+        ('"Date,""Close"""\n' + each_row('"{},""{}"""'), "sample"),
+        ("index,Date,Gold\n0,2024-01-15,10.5\n1,2024-01-16,11.5\n2,2024-01-17,12.5\n", "Gold"),
         ("Date,Adj Close\n" + ROWS, "sample"),
         ("Date,Close (adjusted)\n" + ROWS, "sample"),
         ("Date,Close,Note\n" + each_row('{},{},"one\ntwo"'), "sample"),
@@ -73,6 +77,7 @@ def test_one_series(read, text, name):
         "A,,,B,\nDate,PX_LAST,,Date,PX_LAST\n" + each_row("{0},{1},,{0},7").replace(",2024", ",2023"),
         "Date,A,Date,B\n" + each_row("{0},{1},{0},7"),
         "Date,Symbol,Close\n" + each_row("{0},B,7\n{0},A,{1}"),
+        "Symbol,Date,Close\nA" + each_row(",{},{}") + "B" + each_row(",{},7"),
         "Date,Thing,Amount\n" + each_row("{0},B,7\n{0},A,{1}"),
         "Id,Name,State," + ",".join(DATES) + "\n1,A,NY,10.5,11.5,12.5\n2,B,NY,7,7,7\n",
         "Source,A bank\nUpdated,2024-02-01\n\nCountry Name,Code,2020,2021,2022\nA,a,10.5,11.5,12.5\nB,b,7,7,7\n",
@@ -127,6 +132,12 @@ def test_column_replaces_the_close_and_what_describes_it(read):
     assert closes(read(each_row("{},{},7"), column="3")) == {"sample": [7, 7, 7]}
 
 
+def test_lookalike_headings_get_no_role(read):
+    extras = {"Adjusted Factor": 2, "Volume USD": 5, "Volume BTC": 3, "Open Interest": 4}
+    (history,) = read(candles().drop(columns=["Open", "Volume"]).assign(**extras)).histories
+    assert (set(history.adjustment), set(history.volume), np.isnan(history.open).all()) == ({1}, {3}, True)
+
+
 def test_other_numbers_are_kept(read):
     table = read("Date,Close,%Deliverable,Note\n" + each_row("{},{},0.25,text")).table
     assert list(table.columns) == ["series", "time", "close", "pct_deliverable"]
@@ -160,3 +171,9 @@ def test_refusals_name_the_cause(read, text, message):
 def test_a_download_that_broke_off_loses_its_last_number(read):
     text = "Date,Close,Volume\n" + each_row("{},{},900") + "2024-01-18,1"
     assert closes(read(text)) == {"sample": [10.5, 11.5, 12.5]}
+
+
+def test_a_row_that_lost_a_cell_in_the_middle_is_dropped(read):
+    text = "Date,Open,High,Low,Close,Volume\n" + each_row("{},11,13,10,{},900") + "2024-01-18,13,10,12,900\n"
+    prices = read(text)
+    assert (closes(prices), prices.findings[0].where()) == ({"sample": [10.5, 11.5, 12.5]}, ["row 5"])

@@ -20,7 +20,7 @@ def test_vendor_files(name):
     expected, prices = EXPECTED[name], load(SHARED / "vendors" / name)
     assert prices.frequency.label == {"1h": "hourly", "4h": "4-hour"}.get(*[expected["frequency"]] * 2)
     each = expected.get("series", {prices.histories[0].name: expected})
-    assert sorted(each) == list(prices.bars)
+    assert set(each) == set(prices.bars)
     for series, bars in prices.table.groupby("series"):
         want, ends = each[series], bars.iloc[[0, -1]]
         assert len(bars) == want["rows"]

@@ -226,3 +226,11 @@ def test_too_many_series_can_be_narrowed(read):
     with pytest.raises(InputError, match="limit of 10,000 series"):
         read(text)
     assert list(read(text, series="S7").bars) == ["S7"]
+
+
+def test_too_many_series_across_can_be_narrowed(read, monkeypatch):
+    monkeypatch.setitem(limits.LIMITS, "series", 2)
+    text = "Date,A,B,C\n2024-01-15,1.5,2.5,3.5\n"
+    with pytest.raises(InputError, match="limit of 2 series"):
+        read(text)
+    assert [(h.name, h.close[0]) for h in read(text, series="b").histories] == [("B", 2.5)]

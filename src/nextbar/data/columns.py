@@ -2,19 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import numpy as np
-from numpy.typing import NDArray
-
 from nextbar.data.findings import some
-from nextbar.data.table import Column, Table
-from nextbar.data.vocabulary import GIVEN_SPLIT, INITIALS, PRICE_ROLES, ROLES, fold, meaning
+from nextbar.data.shape import Parser, by_shape
+from nextbar.data.table import Column, Fields, Table
+from nextbar.data.times import as_strings
+from nextbar.data.vocabulary import CURRENCIES, GIVEN_SPLIT, INITIALS, PRICE_ROLES, ROLES, fold, meaning
 from nextbar.errors import InputError
 
-Fields = dict[str, Column]
-Parser = Callable[[Column], NDArray[np.float64]]
 _RESERVED = ("series", "time", *ROLES, GIVEN_SPLIT)
 _NOT_A_NAME = re.compile(r"\b(prev|previous|change|chg|return|pct|52|ma|sma|ema|diff|lag|interest)\b|%", re.I)
 
@@ -24,7 +20,7 @@ class Quote:
     """The columns of one series, or of all the series in a long table."""
 
     name: str  # empty if the header does not give one
-    fields: Fields  # by their names in the tidy table
+    fields: Fields
     remark: str = ""
 
 
@@ -75,8 +71,9 @@ def _by_label(columns: list[Column], table: Table) -> Fields:
             )
         if role in ROLES:
             fields.setdefault(role, column)
-    for column in columns:  # such as Volume BTC, or a close with a footnote in its heading
-        role, rest = _split_label(column.label)
+    # Such as Volume BTC, which counts units where Volume USD does not, or a close with a footnote.
+    partial = {column: _split_label(column.label) for column in columns if column.kind == "number"}
+    for column, (role, rest) in sorted(partial.items(), key=lambda item: fold(item[1][1]) in CURRENCIES):
         if role and (role == "volume" or {"high", "low"} <= set(fields)) and not _NOT_A_NAME.search(rest):
             fields.setdefault(role, column)
     if "adj_close" in fields and ("close" not in fields or fields["close"].kind == "empty"):
@@ -122,14 +119,15 @@ def _own_name(close: Column, fields: Fields) -> str:
 
 
 def _unlabelled(table: Table, columns: list[Column], long: bool, parse: Parser) -> list[Quote]:
-    numeric = [c for c in columns if c.kind == "number" and c.meaning != "counter"]
+    numeric = [c for c in columns if c.kind == "number" and not _counts_rows(c)]
     unknown = [column for column in numeric if not column.meaning]
-    if len(unknown) >= 4 and (candle := _by_shape(unknown, parse)):
+    if len(unknown) >= 4 and (candle := by_shape(unknown, parse)):
         layout = ", ".join(f"{role} in {column.title}" for role, column in candle.items())
         return [Quote("", candle, f"Judged from the values that the file has its {layout}.")]
     priced = [c for c in unknown if _split_label(c.label)[0] == "close" and not _NOT_A_NAME.search(c.label)]
     if long and priced:
-        return [_quote("", {"close": priced[0]}, columns)]
+        overall = max(priced, key=lambda column: bool({"all", "total"} & set(fold(column.label).split())))
+        return [_quote("", {"close": overall}, columns)]
     if len(unknown) == 1 and not any(column.meaning in PRICE_ROLES for column in numeric):
         return [_quote(unknown[0].owner or unknown[0].label, {"close": unknown[0]}, columns)]
     if table.has_header and not long and len(unknown) > len(numeric) / 2:
@@ -144,37 +142,11 @@ def _unlabelled(table: Table, columns: list[Column], long: bool, parse: Parser) 
     )
 
 
-def _by_shape(columns: list[Column], parse: Parser) -> Fields:
-    """Recognise four prices of which one is always highest, one lowest, and the others trade places."""
-    prices = np.array([parse(column)[:2000] for column in columns[:4]])
-    prices = prices[:, np.isfinite(prices).all(axis=0)]
-    if not prices.size:
-        return {}
-    on_top, beneath = (prices == prices.max(axis=0)).mean(axis=1), (prices == prices.min(axis=0)).mean(axis=1)
-    high, low = int(on_top.argmax()), int(beneath.argmax())
-    if high == low or min(on_top[high], beneath[low]) < 0.85:
-        return {}
-    first, second = (at for at in range(4) if at not in (high, low))
-    moves = np.sign(prices[first] - prices[second])
-    moves = moves[moves != 0]
-    if columns[0].label and (len(moves) < 10 or (moves[1:] != moves[:-1]).mean() < 0.25):
-        return {}
-    # A bar opens near the last close. `parse` gives the values oldest first.
-    as_written = np.abs(prices[first, 1:] - prices[second, :-1]).sum()
-    if np.abs(prices[second, 1:] - prices[first, :-1]).sum() < 0.7 * as_written:
-        first, second = second, first
-    fields = dict(
-        zip(("open", "high", "low", "close"), (columns[at] for at in (first, high, low, second)), strict=True)
+def _counts_rows(column: Column) -> bool:
+    """A column headed index may hold row numbers, or a price index."""
+    return column.meaning == "counter" or (
+        fold(column.label) == "index" and as_strings(column.cells[:2]).to_pylist() in (["0", "1"], ["1", "2"])
     )
-    rest = columns[4:6]
-    if len(columns) == 6 and _tracks(parse(rest[0]), parse(fields["close"])):
-        fields["adj_close"] = rest.pop(0)
-    return fields | ({"volume": rest[0]} if rest else {})
-
-
-def _tracks(values: NDArray[np.float64], close: NDArray[np.float64]) -> bool:
-    both = (values > 0) & (close > 0)
-    return both.sum() > 1 and bool(np.median(np.abs(np.diff(np.log(values[both] / close[both])))) < 1e-3)
 
 
 def _with_initials(columns: list[Column]) -> list[Column]:
@@ -201,6 +173,7 @@ def _split_label(label: str) -> tuple[str, str]:
     for size in range(min(3, len(words) - 1), 0, -1):
         front, back = words[size - 1].end(), words[-size].start()
         for part, rest in ((label[back:], label[:back]), (label[:front], label[front:])):
-            if meaning(part)[0] in ROLES and len(fold(part)) > 1:
+            adjective = fold(part) == "adjusted" and label.startswith(part)
+            if meaning(part)[0] in ROLES and len(fold(part)) > 1 and not adjective:
                 return meaning(part)[0], rest.strip(" _.,:-()[]'\"")
     return "", label

@@ -162,4 +162,4 @@ def _likeliest(
 
 def _unevenness(days: NDArray[np.datetime64]) -> float:
     gaps = np.diff(np.unique(days[~np.isnat(days)])).astype(int)
-    return float(gaps.max() / np.median(gaps)) * (1 + _reversals(days)) if len(gaps) else 1.0
+    return float(gaps.max() / np.median(gaps)) * (1 + 4 * _reversals(days)) if len(gaps) else 1.0

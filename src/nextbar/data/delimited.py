@@ -24,6 +24,7 @@ _DELIMITERS = "\t;|, "  # commas and spaces come last because they also occur in
 _SAMPLE_BYTES = 2**20
 _SAMPLE_LINES = 100
 _LARGE = 2**17  # bytes
+_WHOLE_LINE_QUOTED = re.compile(r'"(?:[^"]|"")*"')
 _PLAIN_DECIMAL = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")  # not 1.234, which may be over a thousand
 
 
@@ -33,6 +34,11 @@ def from_text(data: bytes, label: str, name: str, encoding: str | None) -> Grid:
         raise InputError(f"{label} is empty.")
     sample = data[:_SAMPLE_BYTES].decode(errors="ignore")
     lines = re.split(r"\r\n?|\n", sample, maxsplit=_SAMPLE_LINES)[:_SAMPLE_LINES]
+    if all(_WHOLE_LINE_QUOTED.fullmatch(line) for line in lines[:-1] if line) and len(lines) > 2:
+        # A spreadsheet that expected another delimiter took each line for one cell.
+        unwrapped = re.sub(rb'(?m)^"|"(?=\r?$)', b"", data).replace(b'""', b'"')
+        if unwrapped != data:
+            return from_text(unwrapped, label, name, None)
     quoted = data.find(b'"', len(lines[0].encode())) >= 0
     try:
         delimiter, width = _dialect(lines, label)
@@ -87,7 +93,7 @@ def _dialect(lines: list[str], label: str) -> tuple[str, int]:
         if widths and widths.total() >= len(numeric) / 2:
             return delimiter, widths.most_common(1)[0][0]
     raise InputError(
-        f"{label} has no rows with a date and a price; it starts {''.join(lines[:2])[:40]!r}.\n"
+        f"{label} has no rows with a date and a price; it starts {' '.join(lines[:2]).strip()[:40]!r}.\n"
         "It needs both, separated by a comma, semicolon, tab or bar."
     )
 
@@ -142,8 +148,10 @@ def _split_any(data: bytes, delimiter: str, width: int, label: str) -> list[pa.A
     if not odd:
         return [column.combine_chunks() for column in table.columns]
     total = len(table) + len(odd)
-    if total - 1 in odd and not data.endswith((b"\n", b"\r")):
-        odd[total - 1] = odd[total - 1][:-1]  # a download that broke off, perhaps within a number
+    last = odd.get(total - 1, [])
+    unended = len(table) and 0 < len(last) < width and not data.endswith((b"\n", b"\r"))
+    if unended and len(last[-1]) < len(table[len(last) - 1][-1].as_py()):
+        last.pop()  # a download that broke off within a number
     order = np.concatenate([np.delete(np.arange(total), list(odd)), list(odd)]).argsort(kind="stable")
     extra = list(itertools.zip_longest(*odd.values()))
     limits.enforce("columns", len(extra), label)

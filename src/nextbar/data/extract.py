@@ -1,4 +1,4 @@
-"""From a table to the bars of each series in it, accounting for every row that is left out."""
+"""From a table to the bars of each series in it."""
 
 from dataclasses import dataclass, field, replace
 
@@ -8,17 +8,16 @@ from numpy.typing import NDArray
 from nextbar.data import limits, naming
 from nextbar.data.bars import Bars, join
 from nextbar.data.cells import NumberReader, read_times
-from nextbar.data.columns import Quote, find_quotes
+from nextbar.data.columns import find_quotes
 from nextbar.data.findings import Findings
-from nextbar.data.grid import as_text
-from nextbar.data.numbers import is_missing
 from nextbar.data.options import ReadOptions
-from nextbar.data.table import Column, Table
+from nextbar.data.rows import check_numbers, shifted_rows, usable_rows
+from nextbar.data.selection import choose_series
+from nextbar.data.table import Table
 from nextbar.data.times import Times
-from nextbar.data.vocabulary import MONTHS, ROLES, fold
+from nextbar.data.vocabulary import MONTHS, fold
 from nextbar.errors import InputError
 
-Mask = NDArray[np.bool_]
 _HOUR = np.timedelta64(1, "h")
 
 
@@ -32,6 +31,7 @@ class Extract:
 
 def extract(table: Table, options: ReadOptions) -> Extract:
     label, result = table.grid.label, Extract()
+    table = _narrowed(table, options)
     times, dating = read_times(table, options)
     kind, wanted = naming.row_filter(table) or (None, np.ones(len(times.wall), bool))
     columns = [column for column in table.others if column not in dating and column is not kind]
@@ -43,12 +43,12 @@ def extract(table: Table, options: ReadOptions) -> Extract:
     quotes = find_quotes(
         table, columns, bool(keys), options.column, lambda column: parse(column)[::direction]
     )
-    if not options.series:
-        limits.enforce("series", len(quotes), label)
 
     priced = np.logical_or.reduce([np.isfinite(parse(quote.fields["close"])) for quote in quotes])
-    usable = _usable_rows(table, times, priced, wanted, result.findings)
-    groups = naming.rows_by_name(keys, np.flatnonzero(usable)[::direction])
+    usable = usable_rows(table, times, priced, wanted, result.findings)
+    if len(quotes) == 1:
+        usable &= ~shifted_rows(table, quotes[0], parse, result.findings)
+    groups = naming.rows_by_name(keys, np.flatnonzero(usable)[::direction], table.is_tidy)
     if not options.series:
         limits.enforce("series", len(groups), label)
     shared = {"time": " + ".join(column.title for column in dating)}
@@ -56,7 +56,7 @@ def extract(table: Table, options: ReadOptions) -> Extract:
     for quote in quotes:
         values = {name: parse(column) for name, column in quote.fields.items()}
         mapping = shared | {name: column.title for name, column in quote.fields.items()}
-        _check_numbers(table, quote, values, usable, result.findings)
+        check_numbers(table, quote, values, usable, result.findings)
         for key, rows in groups.items():
             name = " / ".join(filter(None, (key, quote.name if len(quotes) > 1 or not key else "")))
             taken = _as_slice(rows)
@@ -78,47 +78,14 @@ def extract(table: Table, options: ReadOptions) -> Extract:
     return result
 
 
-def _usable_rows(table: Table, times: Times, priced: Mask, wanted: Mask, findings: Findings) -> Mask:
-    label, usable = table.grid.label, ~np.isnat(times.wall)
-    undated = np.flatnonzero(priced & ~usable)
-    _refuse_many(table, table.time, undated, priced.sum(), "a date", "--date-order may help.")
-    findings.add(label, "dropped", "a number but no valid date", undated + table.first_row)
-    rest = np.flatnonzero(~priced & ~usable)
-    text = rest[~is_missing(table.time.cells.take(rest))]
-    findings.add(label, "dropped", "neither a date nor a price", text + table.first_row, routine=True)
-    if times.span is not None and (usable & priced).any():
-        counts = np.bincount(times.span[usable & priced])
-        other = usable & (times.span != np.argmax(counts >= 0.1 * counts.sum()))
-        rows = np.flatnonzero(other) + table.first_row
-        findings.add(label, "dropped", "a figure for a longer period than the rest", rows)
-        usable &= ~other
-    rows = np.flatnonzero(usable & ~wanted) + table.first_row
-    findings.add(label, "dropped", "another field or market segment than the shares' close", rows)
-    return usable & wanted
-
-
-def _check_numbers(
-    table: Table, quote: Quote, values: dict[str, NDArray[np.float64]], usable: Mask, findings: Findings
-) -> None:
-    for role, column in quote.fields.items():
-        if role in ROLES and len(gaps := np.flatnonzero(usable & np.isnan(values[role]))):
-            bad = gaps[~is_missing(column.cells.take(gaps))]
-            if role == "close":
-                _refuse_many(table, column, bad, usable.sum(), "a number", "--decimal or --column may help.")
-            reason = f"a value under {column.title!r} that is not a number"
-            findings.add(table.grid.label, "ignored", reason, bad + table.first_row)
-
-
-def _refuse_many(
-    table: Table, column: Column, bad: NDArray[np.intp], total: int, what: str, fix: str
-) -> None:
-    """A few bad cells are slips or footers. More mean that the column has been misunderstood."""
-    if len(bad) > max(3, 0.02 * total) or 0 < total == len(bad):
-        raise InputError(
-            f"{as_text(column.cells[int(bad[0])].as_py())[:40]!r} in row {bad[0] + table.first_row} of "
-            f"{table.grid.label} is not {what}; {len(bad):,} cells of {column.title} are like that.\n"
-            f"Write them all the same way. {fix}"
-        )
+def _narrowed(table: Table, options: ReadOptions) -> Table:
+    """A table with too many series across is refused, or cut to those asked for, before any is read."""
+    names = list({column.owner or column.label for column in table.others})
+    if not options.series or len(names) <= limits.LIMITS["series"]:
+        limits.enforce("series", len(names), table.grid.label)
+        return table
+    chosen = set(choose_series(names, options.series))
+    return replace(table, others=[c for c in table.others if (c.owner or c.label) in chosen])
 
 
 def _as_slice(rows: NDArray[np.intp]) -> NDArray[np.intp] | slice:

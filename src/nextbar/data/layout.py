@@ -20,6 +20,7 @@ from nextbar.errors import InputError
 Rows = list[list[str]]
 _TIME_WORDS = ("time", "year", "month", "day")
 _HEAD_ROWS = 120
+_WIDE = 1000  # columns, beyond which fewer rows are looked at
 
 
 def find_tables(grid: Grid) -> list[Table]:
@@ -50,7 +51,7 @@ def find_tables(grid: Grid) -> list[Table]:
 
 
 def _head(grid: Grid) -> Rows:
-    depth = _HEAD_ROWS if len(grid.columns) < 1000 else _HEAD_ROWS // 6
+    depth = _HEAD_ROWS if len(grid.columns) < _WIDE else _HEAD_ROWS // 6
     cells = zip(*(column[:depth].to_pylist() for column in grid.columns), strict=True)
     top = [[re.sub(r"^Unnamed: \d+.*", "", label) for label in row] for row in grid.top]
     return top + [[as_text(cell) for cell in row] for row in cells]
@@ -61,16 +62,15 @@ def _time_position(head: Rows, grid: Grid) -> int:
     scores = {}
     for at, column in enumerate(zip(*head, strict=True)):
         cells = [cell for cell in column if cell]
-        last = cells[-12:]
+        last = cells[-12:] if len(grid.columns) < _WIDE else cells[-2:]
         times = [cell for cell in last if is_time(cell)]
         if not times or len(times) < len(last) / 4:
             continue
         above = [row[at] for row in head[: _first_dated_row(head, at)] if row[at]]
         word, rank = next((meaning(c) for c in reversed(above) if meaning(c)[0] in _TIME_WORDS), ("", 0))
         written = sum(map(is_written_time, times)) > len(times) / 2
-        in_order = len(times) > 1 and times in (sorted(times), sorted(times, reverse=True))
         priced = any(meaning(cell)[0] in ROLES for cell in above[-1:])
-        if word or written or (at == 0 and in_order and not priced):
+        if word or written or (at == 0 and not priced and _run_in_order(cells)):
             tier = 3 if word == "time" else 2 if written else 1 if word else 0
             scores[at] = (tier, len(set(times)), written, -rank, -at)
     if not scores:
@@ -82,6 +82,13 @@ def _time_position(head: Rows, grid: Grid) -> int:
             "It needs rows that each have a date, such as 2024-01-31, and a price."
         )
     return max(scores, key=scores.__getitem__)
+
+
+def _run_in_order(cells: list[str]) -> bool:
+    """Numbers with no heading are times only if they are whole and nearly all go one way."""
+    numbers = [float(cell) for cell in cells if re.fullmatch(r"\d+(\.0)?", cell) and is_time(cell)]
+    rises = [b > a for a, b in itertools.pairwise(numbers) if a != b]
+    return bool(rises) and not 0.05 < sum(rises) / len(rises) < 0.95
 
 
 def _first_dated_row(head: Rows, at: int) -> int:
@@ -167,15 +174,22 @@ def _row_of_dates(head: Rows) -> int | None:
     """The header of a table that has its dates across the top."""
     for i, row in enumerate(head[:12]):
         cells = [cell for cell in row if cell]
-        years = [int(cell) for cell in cells if re.fullmatch(r"(1[6-9]|20)\d\d", cell)]
-        yearly = len(years) > 2 and {b - a for a, b in itertools.pairwise(years)} in ({1}, {-1})
         dates = [j for j, cell in enumerate(row) if is_written_time(cell)]
         below = [other for other in head[i + 1 : i + 6] if any(other)]
         if dates and any(is_written_time(other[dates[0]]) for other in below):
             return None
-        if below and (len(dates) > max(2, len(cells) / 3) or (yearly and not dates)):
+        if below and (len(dates) > max(2, len(cells) / 3) or (not dates and _counts_time(cells))):
             return i
     return None
+
+
+def _counts_time(cells: list[str]) -> bool:
+    """Whether a row's whole numbers are successive years, or a spreadsheet's days, weeks or months."""
+    numbers = [int(cell) for cell in cells if re.fullmatch(r"\d{4,5}", cell) and is_time(cell)]
+    steps = {b - a for a, b in itertools.pairwise(numbers)}
+    if len(numbers) > 11 and min(numbers) > 10_000:
+        return all(0 < step <= 31 for step in steps)
+    return len(numbers) > 2 and steps in ({1}, {-1})
 
 
 def _transposed(grid: Grid, head: Rows, row: int) -> Grid:

@@ -1,6 +1,7 @@
 """Which series each row of a long table belongs to."""
 
 import itertools
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,9 @@ from nextbar.data.vocabulary import ROLES, SHARE_SEGMENTS, fold, meaning
 def row_filter(table: Table) -> tuple[Column, NDArray[np.bool_]] | None:
     """A column that says what kind of price each row holds, and which rows hold the close of the shares."""
     for column in table.others if not table.is_tidy else []:
-        kinds = {text.upper() for text in column.sample.to_pylist()} if column.kind == "text" else set()
+        kinds = (
+            {text.strip().upper() for text in column.sample.to_pylist()} if column.kind == "text" else set()
+        )
         closes = [kind for kind in kinds if meaning(kind)[0] == "close"]
         if fold(column.label) == "series" and "EQ" in kinds:
             wanted = SHARE_SEGMENTS
@@ -67,13 +70,28 @@ def _has_text(column: Column) -> bool:
     return column.kind != "empty" or bool(pc.any(pc.not_equal(as_strings(column.cells), "")).as_py())
 
 
-def rows_by_name(keys: list[Column], rows: NDArray[np.intp]) -> dict[str, NDArray[np.intp]]:
+def rows_by_name(keys: list[Column], rows: NDArray[np.intp], exact: bool) -> dict[str, NDArray[np.intp]]:
     if not keys:
         return {"": rows}
     codes, names = _codes(keys, len(keys[0].cells))
+    if not exact:
+        codes = _mended(codes, names)
     codes = codes[rows]
     groups = np.split(rows[codes.argsort(kind="stable")], np.bincount(codes, minlength=len(names)).cumsum())
     return {unescape(name): group for name, group in zip(names, groups, strict=False) if len(group)}
+
+
+def _mended(codes: NDArray[np.integer], names: list[str]) -> NDArray[np.integer]:
+    """Give stray spellings of a name its usual one, and carry a name down over merged cells."""
+    counts = np.bincount(codes, minlength=len(names))
+    keys = [unicodedata.normalize("NFKC", name).casefold().rstrip(".") for name in names]
+    usual = {keys[code]: code for code in counts.argsort(kind="stable")}
+    if len(usual) < len(names):
+        codes = np.array([usual[key] for key in keys], codes.dtype)[codes]
+    if "" in usual and (len(usual) == 2 or counts[usual[""]] > len(codes) / 2):
+        named = codes != usual[""]
+        codes = codes[np.maximum.accumulate(np.where(named, np.arange(len(codes)), named.argmax()))]
+    return codes
 
 
 def _codes(keys: list[Column], length: int) -> tuple[NDArray[np.integer], list[str]]:

@@ -79,6 +79,13 @@ def _floats(cells: pa.Array) -> NDArray[np.float64]:
     return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
+def _floats_where(wanted: NDArray[np.bool_], cells: pa.Array) -> NDArray[np.float64]:
+    """Not by `if_else`, which in Arrow 17 garbles a slice of strings."""
+    values = np.full(len(cells), np.nan)
+    values[wanted] = _floats(cells.filter(wanted))
+    return values
+
+
 def _plain(cells: pa.Array, decimal: str) -> NDArray[np.float64] | None:
     """The quick way, for a column of bare digits and gaps."""
     if decimal == ",":
@@ -88,7 +95,7 @@ def _plain(cells: pa.Array, decimal: str) -> NDArray[np.float64] | None:
         few = cells[:: len(cells) // 100 + 1]
         gaps = is_missing(few)
         _floats(few.filter(~gaps))
-        return _floats(pc.if_else(is_missing(cells), None, cells) if gaps.any() else cells)
+        return _floats_where(~is_missing(cells), cells) if gaps.any() else _floats(cells)
     except pa.ArrowInvalid:
         return None
 
@@ -104,7 +111,9 @@ def _decorated(cells: pa.Array, decimal: str) -> NDArray[np.float64]:
     affixes = pc.binary_join_element_wise(before, after, "0").dictionary_encode()
     scales = np.array([_scale(*pair.split("0")) for pair in affixes.dictionary.to_pylist()])
     with np.errstate(over="ignore"):
-        return _floats(pc.if_else(readable, bare, None)) * scales[affixes.indices.to_numpy()]
+        return (
+            _floats_where(readable.to_numpy(zero_copy_only=False), bare) * scales[affixes.indices.to_numpy()]
+        )
 
 
 @functools.lru_cache(maxsize=1024)

@@ -17,7 +17,7 @@ from nextbar.errors import InputError
 def choose_series(names: list[str], wanted: tuple[str, ...] | str) -> list[str]:
     """In order of name, so that the order of rows, columns and files makes no difference."""
     chosen = {name for text in _several(wanted) for name in _named(names, text)}
-    return sorted(chosen or names)
+    return sorted(chosen or names, key=lambda name: (name.casefold(), name))
 
 
 def _named(names: list[str], text: str) -> list[str]:

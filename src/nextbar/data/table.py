@@ -51,6 +51,9 @@ class Column:
         return "text"
 
 
+Fields = dict[str, Column]  # by their names in the tidy table
+
+
 @dataclass(frozen=True)
 class Table:
     grid: Grid

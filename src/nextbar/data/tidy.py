@@ -39,19 +39,21 @@ def without_weekend_stubs(bars: Bars, findings: Findings) -> Bars:
     if (bars.time[:50] != bars.time[:50].astype("datetime64[D]")).any():
         return bars
     days = bars.time.astype("datetime64[D]")
-    is_weekday, is_saturday = np.is_busday(days), np.is_busday(days, weekmask="Sat")
-    weekdays, ranges = np.flatnonzero(is_weekday), bars["high"] - bars["low"]
-    stubs, last_saturday = np.zeros(len(bars), bool), days[0] - 2 * _MONTH
-    for at in np.flatnonzero(~is_weekday):
-        if days[at] - last_saturday > _MONTH:
-            before = weekdays[: weekdays.searchsorted(at)][-_WEEKDAYS_SEEN:]
-            # A first Saturday may just be the start of a seven-day series.
-            known = len(before) >= (15 if is_saturday[at] else 3) and days[at] - days[before[-1]] <= 2
-            if known and _never_closes(days[before]):
-                usual = np.median(ranges[before[-20:]])
-                stubs[at] = ranges[at] < _STUB_RANGE * usual if usual > 0 else not is_saturday[at]
-        if is_saturday[at] and not stubs[at]:
-            last_saturday = days[at]
+    names, ranges = weekday(days), bars["high"] - bars["low"]
+    weekdays, weekend = np.flatnonzero(names < 5), np.flatnonzero(names >= 5)
+    saturdays = days[names == 5]
+    last_saturdays = saturdays[np.diff(saturdays, append=days[-1] + 2 * _MONTH) > _MONTH]
+    stubs = np.zeros(len(bars), bool)
+    while len(weekend):
+        at, weekend = weekend[0], weekend[1:]
+        before, saturday = weekdays[: weekdays.searchsorted(at)][-_WEEKDAYS_SEEN:], names[at] == 5
+        # An early Saturday may just be the start of a seven-day series.
+        known = len(before) >= (15 if saturday else 3) and days[at] - days[before[-1]] <= 2
+        if known and _never_closes(days[before]):
+            usual = np.median(ranges[before[-20:]])
+            stubs[at] = ranges[at] < _STUB_RANGE * usual if usual > 0 else not saturday
+        if saturday and not stubs[at]:  # weekends are real for as long as the Saturdays keep coming
+            weekend = weekend[days[weekend] > last_saturdays[last_saturdays.searchsorted(days[at])] + _MONTH]
     findings.add(bars.name, "dropped", "only a stub of weekend trading", bars.time[stubs])
     return bars.without(stubs)
 

@@ -15,7 +15,7 @@ from nextbar.data.numbers import parse_numbers
 _BARE_NUMBER = re.compile(r"-?\d+([.,]\d+)?([eE]\+?\d+)?")
 # Such as $2019.05, 1950K or 1 234,5. These would otherwise pass for a month, a year and a day.
 _NUMBER_LIKE = re.compile(r"\W*\d+([.,]\d+)?([eE]\+?\d+)?\s*[^\W\d]?\W*|\W*\d{1,3}\W\d{3}\b.*|\W*\d+,\d+\D*")
-_SERIALS = (3_000, 80_000)  # spreadsheet days of 1908 to 2119
+_SERIALS = (10_000, 80_000)  # spreadsheet days of 1927 to 2119
 _SERIAL_ZERO = np.datetime64("1899-12-30", "us")
 _PACKED = r"^((?:19|20)\d\d[01]\d[0-3]\d)[ T]?([0-2]\d)([0-5]\d)([0-5]\d)?(Z?)$"
 _SIX_DIGITS = r"^(\d\d)([0-3]\d)(\d\d)$"

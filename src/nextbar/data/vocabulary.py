@@ -23,7 +23,8 @@ _MEANINGS = {
         time period, period, open time, time open, local time, gmt time, date utc, as of date, price date,
         nav date, effective date, ref date, dates, dt, datum, fecha, data, dato, tarih, päivä, päivämäärä,
         zeit, zeitpunkt, zeitraum, heure, hora, ora, czas, tijd, séance, période, periodo, дата, время, 日期,
-        日付, unix, unix timestamp, unix time, epoch, ts, close time, week""",
+        日付, unix, unix timestamp, unix time, epoch, ts, close time, date changed, period end, end of period,
+        week ending, month end, week""",
     "year": "year, yr, jahr, année, año, anno, ano, rok, jaar, år, год",
     "month": "month, monat, mois, mes, mese, miesiąc, maand, quarter, quartal, trimestre, месяц",
     "day": "day, tag, jour, día, giorno, dzień, dag, день",
@@ -39,7 +40,7 @@ _MEANINGS = {
         şimdi, price, prices, preis, kurs, prix, cours, precio, prezzo, preço, cena, koers, prijs, pris,
         fiyat, цена, nav, net asset value, prc, mid, bid, average price, y, value, obs value, wert, valeur,
         valor, valore, wartość, waarde, значение""",
-    "adj_close": """adj close, adjusted close, close adj, close adjusted, adjusted, adj, adjusted closing,
+    "adj_close": """adj close, adjusted close, close adj, close adjusted, adjusted, adjusted closing,
         cierre ajustado, clôture ajustée, cours de clôture ajusté, chiusura aggiustata, fechamento ajustado,
         bereinigter schlusskurs, adj schluss""",
     "open": """open, opening, px open, eröffnung, eröffnungskurs, eröffn, erster, ouverture, ouv, apertura,
@@ -133,7 +134,7 @@ MISSING = [
 ]
 CURRENCIES = set(
     _phrases("""usd, eur, gbp, gbx, jpy, chf, cad, aud, nzd, cny, rmb, hkd, sgd, inr, krw, sek, nok, dkk, pln,
-        czk, huf, try, rub, brl, mxn, zar, usdt, btc, us, hk, nz, au, ca, rs, kr, zł, kč, ft, fr, tl, руб, 円,
+        czk, huf, try, rub, brl, mxn, zar, usdt, usdc, us, hk, nz, au, ca, rs, kr, zł, kč, ft, fr, tl, руб, 円,
         元, pts""")
 )
 MULTIPLIERS = {"k": 1e3, "tsd": 1e3, "m": 1e6, "mn": 1e6, "mio": 1e6, "mln": 1e6, "b": 1e9, "bn": 1e9}
