@@ -48,6 +48,7 @@ class Settings:
     patience: int = option(
         0, "Hold out the latest 15% and stop a network after this many steps without gain on it.", ge=0
     )
+    tensorboard: Path | None = option(None, "Write training logs for TensorBoard here.", metavar="DIR")
 
     def __post_init__(self) -> None:
         if any(not 1 <= step <= LONGEST_HORIZON for step in self.steps):

@@ -20,6 +20,7 @@ from nextbar.errors import InputError
 from nextbar.features.labels import Labels
 from nextbar.features.panel import Panel
 from nextbar.models.devices import choose_device
+from nextbar.models.logbook import Logbook, run_name, unseen
 from nextbar.models.protocol import Fold, Origins, State
 from nextbar.progress import track
 from nextbar.settings import Settings
@@ -51,9 +52,10 @@ class Ensemble:
         windows = self._windows(panel, *map(np.concatenate, zip(*labels, strict=True)))
         lessons = [self._lesson(panel, fold, windows) for fold in folds]
         advance = track("Training networks", settings.members * sum(lesson.iterations for lesson in lessons))
+        logbook = Logbook(settings.tensorboard, "nextbar", list(panel.series), self.head.predict)
 
         def work(group: Sequence[tuple[_Lesson, int]]) -> list[Trained]:
-            trained = self._train(design, windows, group)
+            trained = self._train(design, windows, group, logbook)
             advance(sum(lesson.iterations for lesson, _ in group))
             return trained
 
@@ -150,7 +152,7 @@ class Ensemble:
         return _Lesson(fold, int(cutoff.astype(np.int64)), np.concatenate(ends), sample, iterations)
 
     def _train(
-        self, design: Architecture, windows: Windows, group: Sequence[tuple[_Lesson, int]]
+        self, design: Architecture, windows: Windows, group: Sequence[tuple[_Lesson, int]], logbook: Logbook
     ) -> list[Trained]:
         settings, lessons = self.settings, [lesson for lesson, _ in group]
         dates = np.array([lesson.fold.cutoff for lesson in lessons]).astype(np.int64)
@@ -169,19 +171,22 @@ class Ensemble:
             stop = EarlyStopping(
                 lambda members: evaluate(members, batch, self.head.loss), iterations, settings.patience
             )
-        return train(
-            Population.initial(design, streams, windows.device),
-            windows.random([lesson.ends for lesson in lessons], cutoffs, streams, settings.batch),
-            self.head.loss,
-            Optimiser(
-                "adam",
-                one_cycle(settings.learning_rate, iterations),
-                clip=1,
-                weight_decay=settings.weight_decay,
-            ),
-            stop,
-            streams,
-        )
+        runs = [run_name(lesson.fold.cutoff, member) for lesson, member in group]
+        with logbook.watching(runs, iterations.max(), lambda: unseen(windows, cutoffs)) as observers:
+            return train(
+                Population.initial(design, streams, windows.device),
+                windows.random([lesson.ends for lesson in lessons], cutoffs, streams, settings.batch),
+                self.head.loss,
+                Optimiser(
+                    "adam",
+                    one_cycle(settings.learning_rate, iterations),
+                    clip=1,
+                    weight_decay=settings.weight_decay,
+                ),
+                stop,
+                streams,
+                observers,
+            )
 
     @staticmethod
     def _state(panel: Panel, fold: Fold, members: list[Trained]) -> State:

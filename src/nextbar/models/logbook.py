@@ -9,16 +9,19 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from nextbar.engine.sampling import Batch
+from nextbar.engine.sampling import Batch, Windows
 from nextbar.engine.training import Observer, Step
 from nextbar.errors import InputError, require
+from nextbar.features.labels import NEVER
 
 # (outputs, the population's constants if it has any) -> predictions, with the members first
 Decode = Callable[[torch.Tensor, Any], torch.Tensor]
 
 _LOSSES, _SNAPSHOTS = 500, 25  # about this many of each in a run, however long it is
 _BINS = 40
+_UNSEEN_WINDOWS = 32
 
 
 class Logbook:
@@ -61,6 +64,25 @@ class Logbook:
             yield [_Scribe(self, writers, steps, held_out() if held_out else None)]
 
 
+def run_name(cutoff: np.datetime64, member: int) -> str:
+    moment = np.datetime_as_string(cutoff, unit="auto").replace(":", "")
+    return f"fit-{moment}/member-{member + 1}"
+
+
+def unseen(windows: Windows, cutoffs: NDArray[np.int64]) -> Batch:
+    """For each member, windows with only the targets that became known after its cut-off, if any did."""
+    rows, ends = windows.rows, []
+    labelled = np.flatnonzero(np.isfinite(rows.targets[:, 0]))
+    for cutoff in cutoffs:
+        later = labelled[rows.known[labelled, 0] > cutoff]
+        choices = later if len(later) else labelled
+        ends.append(choices[np.linspace(0, len(choices) - 1, _UNSEEN_WINDOWS).astype(int)])
+    seen = windows.ending_at(np.stack(ends), cutoffs).targets
+    batch = windows.ending_at(np.stack(ends), np.full_like(cutoffs, NEVER))
+    batch.targets[~seen.isnan()] = torch.nan
+    return batch
+
+
 class _Scribe:
     def __init__(self, book: Logbook, writers: list[Any], steps: int, held_out: Batch | None) -> None:
         self.book, self.writers, self.held_out = book, writers, held_out
@@ -88,7 +110,7 @@ class _Scribe:
         if "embedding" in step.population.parts:
             # A tab or a line break would shift the projector's table of labels.
             labels = [" ".join(name.split()) for name in self.book.series]
-            for m in np.flatnonzero(ending):
+            for m in np.flatnonzero(ending).tolist():
                 vectors = step.population.parts["embedding"][m, : len(labels)].detach()
                 self.writers[m].add_embedding(vectors, labels, tag="series", global_step=step.taken)
 

@@ -31,7 +31,7 @@ class Series:
     @classmethod
     def of(cls, history: History) -> Self:
         split = np.abs(np.log(history.adjustment)) >= np.log(_SMALLEST_SPLIT)
-        shares = np.cumprod(np.where(split, history.adjustment, 1.0))
+        shares = np.cumprod(np.where(split, history.adjustment, 1.0), dtype=np.float64)
         return cls(history.name, history.time, history.close * shares, shares)
 
     def until(self, cutoff: np.datetime64) -> Floats:

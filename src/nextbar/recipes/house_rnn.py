@@ -126,7 +126,7 @@ def present(model: Model, data: Data, run: Run) -> Result:
             "replay": plots.replay(replayed, last.forecast([first_half], min(len(replayed), last.steps))[0]),
             "forecast": plots.forecast(assessment, series, zone, groups),
             "test": plots.test_prices(assessment, series.name),
-            "loss": plots.losses(model.curves, "Iteration"),
+            "loss": plots.losses(dict(sorted(model.curves.items())), "Iteration"),
         }
 
     runs = pd.DataFrame(model.facts["runs"])

@@ -88,7 +88,7 @@ def train(data: Data, settings: Linear, run: Run) -> Model:
         curves[rule] = np.array([steps / epoch, slopes, intercepts])
         curves[f"{rule}_loss"] = by_epoch(fit.losses, own.steps // epoch) * (of_y.high - of_y.low) ** 2
         lines[rule] = {"slope": slopes[-1], "intercept": intercepts[-1]}
-        networks[rule] = Network(DESIGN, np.float32([slopes[-1], intercepts[-1]]), MinMax(), 1)
+        networks[rule] = Network(DESIGN, np.array([slopes[-1], intercepts[-1]], np.float32), MinMax(), 1)
     x, y = data.x[:known], data.y[:known]
     slope = np.cov(x, y)[0, 1] / x.var(ddof=1)
     lines["least_squares"] = {"slope": slope, "intercept": y.mean() - slope * x.mean()}

@@ -41,7 +41,7 @@ def test_changes(assessment: Assessment, name: str) -> Any:
     test = _of(assessment.test, name).tail(_LATEST)
     shown = {"actual": GREY, "recipe": ORANGE} | ({"nextbar": BLUE} if "nextbar" in test else {})
     traces = [line(test["time"], test[key] - test["no_change"], key, colour) for key, colour in shown.items()]
-    title = f"{name}: the last {len(test)} of them, less the last price known"
+    title = f"{name}: the last {len(test)} predictions, as changes from the last price known"
     return chart(title, Panel(traces, y="Change in price"))
 
 
@@ -118,7 +118,7 @@ def replay(fitted: pd.DataFrame, unaided: Floats) -> Any:
 def losses(curves: Mapping[str, Floats], unit: str) -> Any:
     traces = [
         line(np.arange(1, len(curve) + 1), curve, name, PALETTE[n % len(PALETTE)])
-        for n, (name, curve) in enumerate(sorted(curves.items()))
+        for n, (name, curve) in enumerate(curves.items())
     ]
     return chart("Training loss", Panel(traces, unit, "Mean squared error")).update_yaxes(type="log")
 

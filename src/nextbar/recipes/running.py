@@ -1,6 +1,5 @@
 """Run a recipe by name: read, train or load, then test and forecast."""
 
-import os
 from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
@@ -24,9 +23,9 @@ def run(name: str, prices: Any = None, *, model: str | Path | Model | None = Non
         raise InputError(f"there is no recipe {name!r}.\nChoose from {', '.join(SETTINGS)}.")
     if prices is None and name != "linear":
         raise InputError(f"{name} needs prices.\nGive a file, as in: nextbar recipe {name} prices.csv")
-    reading, given = separate(
-        {key: _plain(key, value) for key, value in options.items() if value is not None}
-    )
+    reading, given = separate({key: value for key, value in options.items() if value is not None})
+    if "thresholds" in given:
+        given["thresholds"] = _as_list(given["thresholds"])
     how = validate(Run, {key: given.pop(key) for key in names(Run) if key in given})
     trained = None if model is None else _saved(model, name, given)
     settings = trained.settings if trained else validate(SETTINGS[name], given)
@@ -38,11 +37,10 @@ def run(name: str, prices: Any = None, *, model: str | Path | Model | None = Non
     return recipe.present(trained or recipe.train(data, settings, how), data, how)
 
 
-def _plain(key: str, value: Any) -> Any:
-    if key == "thresholds":
-        items = value if isinstance(value, list | tuple) else [value]
-        return [part for item in items for part in str(item).split(",")]
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+def _as_list(value: Any) -> list[str]:
+    """Accept `1e-3`, `"1e-3,1e-4"` and repeated flags."""
+    items = value if isinstance(value, list | tuple) else [value]
+    return [part for item in items for part in str(item).split(",")]
 
 
 def _saved(source: str | Path | Model, name: str, given: dict[str, Any]) -> Model:

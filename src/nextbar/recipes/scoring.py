@@ -68,7 +68,7 @@ class Assessment:
                 "worse than" if ratio > 1 + _LEVEL else "better than" if ratio < 1 - _LEVEL else "level with"
             )
             sentences.append(
-                f'On the test, {LABELS[name]} did {words} "no change": its error is {ratio:,.3f} times as large.'
+                f'On the test, {LABELS[name]} was {words} "no change": its error is {ratio:,.3f} times as large.'
             )
         return sentences or ['The price never moved in the test, so nothing can beat "no change".']
 

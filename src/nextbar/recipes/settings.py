@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
+from pathlib import Path
 from typing import Any, Literal
 
 from nextbar.options import option
@@ -27,7 +28,7 @@ class Run:
     horizon: int = _count(12, "How many bars past the end to forecast.", LONGEST_HORIZON)
     compare: bool = option(True, "Put nextbar's default model through the same test.")
     device: str = option("auto", "Where to train: auto, cpu, cuda or cuda:N.", metavar="NAME")
-    tensorboard: str | None = option(None, "Write training logs for TensorBoard here.", metavar="DIR")
+    tensorboard: Path | None = option(None, "Write training logs for TensorBoard here.", metavar="DIR")
 
 
 @dataclass(frozen=True)

@@ -143,9 +143,8 @@ def trainer(settings: StackedLstm, lesson: Lesson, device: str = "auto") -> Trai
 
 
 def present(model: Model, data: Data, run: Run) -> Result:
-    tested = (
-        model if data.test_after is None else replace(model, cutoff=np.maximum(model.cutoff, data.test_after))
-    )
+    starts = [time for time in (model.cutoff, data.test_after) if time is not None]
+    tested = replace(model, cutoff=np.max(starts))
     assessment = assess(tested, "network", {"recipe": "network"}, data.prices, [data.series], run)
     name = data.series.name
 

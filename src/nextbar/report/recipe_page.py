@@ -31,7 +31,7 @@ th:first-child, td:first-child { text-align: left; padding-left: 0 }
 {% for chart in charts %}<figure>{{ chart | safe }}</figure>{% endfor %}
 </html>
 """
-_TOOLBAR = {"displaylogo": False, "responsive": True}
+_TOOLBAR = {"displaylogo": False, "responsive": True, "showSendToCloud": False}
 
 
 def render_recipe(
