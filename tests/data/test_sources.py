@@ -212,6 +212,7 @@ def test_bad_sources(source, message):
         *(("bytes", 4000, name) for name in PACKED),
         ("rows", 100, "BRK.B.csv.gz"),
         ("rows", 100, "BRK.B.parquet"),
+        ("cells", 700, "BRK.B.xlsx"),
         ("columns", 5, "BRK.B.csv.gz"),
     ],
 )

@@ -66,9 +66,11 @@ def _time_position(head: Rows, grid: Grid) -> int:
         times = [cell for cell in last if is_time(cell)]
         if not times or len(times) < len(last) / 4:
             continue
+        written = sum(map(is_written_time, times)) > len(times) / 2
+        if at and not written and not any(meaning(cell)[0] in _TIME_WORDS for cell in cells):
+            continue
         above = [row[at] for row in head[: _first_dated_row(head, at)] if row[at]]
         word, rank = next((meaning(c) for c in reversed(above) if meaning(c)[0] in _TIME_WORDS), ("", 0))
-        written = sum(map(is_written_time, times)) > len(times) / 2
         priced = any(meaning(cell)[0] in ROLES for cell in above[-1:])
         if word or written or (at == 0 and not priced and _run_in_order(cells)):
             tier = 3 if word == "time" else 2 if written else 1 if word else 0
@@ -101,7 +103,7 @@ def _first_dated_row(head: Rows, at: int) -> int:
     if headings:
         first = head.index(head[headings[-1]])  # files joined end to end repeat their header
         return next(i for i in dated if i > first)
-    return next((i for i in dated if sum(map(is_number, head[i][:at] + head[i][at + 1 :]))), dated[-1])
+    return next((i for i in dated if any(map(is_number, head[i][:at] + head[i][at + 1 :]))), dated[-1])
 
 
 def _is_heading(row: list[str], at: int, body: Rows) -> bool:

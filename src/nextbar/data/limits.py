@@ -6,6 +6,7 @@ LIMITS = {
     "bytes": 2**30,  # of one file, packed or unpacked
     "rows": 20_000_000,
     "columns": 60_000,
+    "cells": 50_000_000,  # of one sheet, up to its furthest cell
     "series": 10_000,
 }
 

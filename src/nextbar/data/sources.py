@@ -110,6 +110,7 @@ def _open_bytes(
         archive = zipfile.ZipFile(io.BytesIO(data))
         limits.enforce("bytes", sum(member.file_size for member in archive.infolist()), label)
         if _WORKBOOK_PARTS & set(archive.namelist()):
+            limits.enforce("cells", _largest_sheet(archive), label)
             yield _sheets(data, label, name, options)
             return
         members = [member for member in sorted(archive.namelist()) if _is_data(Path(member).name)]
@@ -138,6 +139,17 @@ def _parquet(data: bytes, label: str) -> pd.DataFrame:
         return file.read().to_pandas(date_as_object=False)
     except (ValueError, KeyError, TypeError) as error:  # from the JSON that pandas keeps in the file
         raise InputError(f"cannot read {label}: it is damaged ({error}).") from error
+
+
+def _largest_sheet(workbook: zipfile.ZipFile) -> int:
+    """A sheet is unpacked as a full rectangle, so one stray cell far away would exhaust the memory."""
+    sizes = [0]
+    for part in workbook.namelist():
+        with workbook.open(part) as xml:
+            if extent := re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', xml.read(4096)):
+                width = sum((letter - 64) * 26**place for place, letter in enumerate(extent[1][::-1]))
+                sizes.append(width * int(extent[2]))
+    return max(sizes)
 
 
 def _sheets(data: bytes, label: str, name: str, options: ReadOptions) -> Candidates:

@@ -39,6 +39,8 @@ def without_weekend_stubs(bars: Bars, findings: Findings) -> Bars:
     if (bars.time[:50] != bars.time[:50].astype("datetime64[D]")).any():
         return bars
     days = bars.time.astype("datetime64[D]")
+    if not (np.diff(days) == 1).any():
+        return bars
     names, ranges = weekday(days), bars["high"] - bars["low"]
     weekdays, weekend = np.flatnonzero(names < 5), np.flatnonzero(names >= 5)
     saturdays = days[names == 5]
