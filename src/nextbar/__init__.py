@@ -10,8 +10,21 @@ if TYPE_CHECKING:
     from nextbar.api.forecast import Forecast
     from nextbar.api.forecaster import Forecaster
     from nextbar.api.reading import read
+    from nextbar.api.scoring import Scorecard, score
+    from nextbar.api.trading import Trades, trade
 
-__all__ = ["Backtest", "Forecast", "Forecaster", "InputError", "backtest", "read"]
+__all__ = [
+    "Backtest",
+    "Forecast",
+    "Forecaster",
+    "InputError",
+    "Scorecard",
+    "Trades",
+    "backtest",
+    "read",
+    "score",
+    "trade",
+]
 
 # Loaded on first use, so that the command starts quickly and reading a file never loads PyTorch.
 _MODULES = {
@@ -20,6 +33,10 @@ _MODULES = {
     "Forecast": "forecast",
     "Forecaster": "forecaster",
     "read": "reading",
+    "Scorecard": "scoring",
+    "score": "scoring",
+    "Trades": "trading",
+    "trade": "trading",
 }
 
 

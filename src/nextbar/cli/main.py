@@ -6,6 +6,7 @@ import sys
 import typer
 
 from nextbar.cli.console import NoteHandler, show_error
+from nextbar.cli.evidence import score, trade
 from nextbar.cli.forecast import backtest, demo, forecast
 from nextbar.cli.inspect import inspect
 from nextbar.cli.recipe import recipes
@@ -17,7 +18,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, forecast, backtest, inspect):
+for command in (demo, forecast, backtest, inspect, score, trade):
     app.command()(command)
 app.add_typer(recipes)
 

@@ -64,14 +64,6 @@ class Pool:
         best = np.array([[hindsight_pinball(ledger.outcome, ledger.levels)] for ledger in self.ledgers])
         return geometric_mean(ratio(self.pinball, best))
 
-    def against_no_change(self) -> tuple[float, Estimate]:
-        """The first model's mean absolute error as a ratio to that of the last price, and its test."""
-        errors = [np.abs([ledger.median[0] - ledger.outcome, ledger.outcome]) for ledger in self.ledgers]
-        means = np.array([own.mean(axis=1, dtype=float) for own in errors])
-        scales = np.nan_to_num(ratio(1, means[:, 1]))
-        totals = self.dates.total((a - b) * scale for (a, b), scale in zip(errors, scales, strict=True))
-        return geometric_mean(ratio(*means.T)), dated_mean(totals, self.overlap, self.counts)
-
     @cached_property
     def direction(self) -> Estimate:
         """Pesaran and Timmermann's covariance of call and outcome, within each series: drift earns nothing."""

@@ -13,6 +13,7 @@ from nextbar.evaluate.significance import FEWEST_INDEPENDENT, dated_mean, false_
 Scores = dict[str, Any]  # each one number, or one for each model
 
 RIVALS = ("random_walk", "garch")  # that every forecast is tested against
+NO_CHANGE = "no_change"  # the rival of a forecast without a range
 _RANGE_SCORES = ("coverage", "width", "kupiec_p", "christoffersen_p")
 _COLUMNS = (
     *("forecasts", "pinball", "crps"),

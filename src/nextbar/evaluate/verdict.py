@@ -1,6 +1,5 @@
 """The conclusion, in plain words. A yes needs a gain that is both real and more than luck would give."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,15 +7,17 @@ import numpy as np
 from nextbar.data.findings import count
 from nextbar.evaluate.ledger import Ledgers
 from nextbar.evaluate.pool import Pool, across_steps, pools
-from nextbar.evaluate.significance import FEWEST_INDEPENDENT, SIGNIFICANCE, Estimate, holm
+from nextbar.evaluate.scores import NO_CHANGE
+from nextbar.evaluate.significance import FEWEST_INDEPENDENT, SIGNIFICANCE, holm
 from nextbar.evaluate.tables import baselines
 
 YES, NO, UNKNOWN = "Yes", "No", "Too little data to tell"
 LABELS = {"random_walk": "the random walk", "garch": "GARCH", "ets": "ETS", "theta": "Theta"}
 TOLERANCES = {80: 0.04, 95: 0.025}  # of a range's coverage, within which a miss is harmless
 
+_CLAIMS = {"random_walk": "range_skill", "garch": "beats_garch", NO_CHANGE: "beats_no_change"}
 _LEAST_EDGE = 0.01  # of the hit rate over the base rate
-_VAGUEST = 0.05  # a margin of error that could hide a large gain, so that finding none is not a no
+_VAGUEST = 0.05  # while a gain this large cannot be ruled out, finding none is not a no
 _MOST_REPEATS = 0.1  # above the promised rate of misses, just after a miss
 
 
@@ -40,6 +41,10 @@ class Verdict:
     beats_garch: bool = False
     calibrated: bool = False
     enough_data: bool = False  # to test anything
+    # Of other people's forecasts only:
+    beats_no_change: bool = False
+    lagged: bool = False
+    too_good: bool = False
 
     @property
     def sentences(self) -> tuple[str, ...]:
@@ -59,17 +64,13 @@ def judge(ledgers: Ledgers, contenders: int = 1) -> Verdict:
         return Verdict((Answer(question, UNKNOWN, reason),))
     level, first = SIGNIFICANCE / contenders, steps[0]
     answers = {"direction_skill": _direction(steps, level)}
-    if len(first.ledgers[0].levels) == 1:
-        answers["price"] = _price(steps, level)
-    else:
-        for rival in baselines(first.models):
-            name = {"random_walk": "range_skill", "garch": "beats_garch"}.get(rival)
-            answer, lost = _range(steps, rival, level)
-            if name or lost:
-                answers[name or rival] = answer
+    for rival in baselines(first.models):
+        answer, lost = _against(steps, rival, level)
+        if rival in _CLAIMS or lost:
+            answers[_CLAIMS.get(rival, rival)] = answer
     if first.ranges:
         answers["calibrated"] = _trust(steps)
-    claims = ("direction_skill", "range_skill", "beats_garch", "calibrated")
+    claims = ("direction_skill", "calibrated", *_CLAIMS.values())
     shown = {name: answer.answer.startswith(YES) for name, answer in answers.items() if name in claims}
     return Verdict(tuple(answers.values()), enough_data=True, **shown)
 
@@ -89,7 +90,7 @@ def _direction(steps: list[Pool], level: float) -> Answer:
     reason += f"always calling {whose} more common direction scores {base:.1%}."
     if skilled.any():
         return Answer(question, _yes(steps, skilled), reason)
-    if pool.direction.margin()[0] / 2 > _VAGUEST:
+    if not related.any() and hit - base + pool.direction.margin()[0] / 2 > _VAGUEST:
         return Answer(question, UNKNOWN, reason)
     if related.any():
         reason += " Its calls hold some information, but too little to gain on that."
@@ -98,39 +99,24 @@ def _direction(steps: list[Pool], level: float) -> Answer:
     return Answer(question, NO, reason)
 
 
-def _range(steps: list[Pool], rival: str, level: float) -> tuple[Answer, bool]:
+def _against(steps: list[Pool], rival: str, level: float) -> tuple[Answer, bool]:
+    """The answer, and whether it clearly lost at any step."""
+    question, loss = f"Is its range better than {LABELS.get(rival, f'the {rival} baseline')}'s?", "loss"
+    if rival == NO_CHANGE:
+        question, loss = "Is it closer than the last price?", "mean error"
     results = [pool.against(rival) for pool in steps]
-    firsts = [(ratios[0], Estimate(test.mean[0], test.error[0], test.degrees)) for ratios, test in results]
+    ratios, tests = np.array([own[0] for own, _ in results]), [test for _, test in results]
+    ahead = (across_steps([test.p_below[0] for test in tests]) < level) & (ratios < 1)
+    lost = (across_steps([test.p_above[0] for test in tests]) < level) & (ratios > 1)
     # The random walk's quantiles are noisy estimates, so merely steadier ones beat it without any skill.
-    real = [rival != "random_walk" or pool.against_hindsight()[0] < 1 for pool in steps]
-    question = f"Is its range better than {LABELS.get(rival, f'the {rival} baseline')}'s?"
-    return _contest(question, "loss", steps, firsts, level, real)
-
-
-def _price(steps: list[Pool], level: float) -> Answer:
-    results = [pool.against_no_change() for pool in steps]
-    question = "Is it closer than the last price is?"
-    return _contest(question, "mean error", steps, results, level, [True] * len(steps))[0]
-
-
-def _contest(
-    question: str,
-    loss: str,
-    steps: list[Pool],
-    results: Sequence[tuple[float, Estimate]],
-    level: float,
-    real: list[bool],
-) -> tuple[Answer, bool]:
-    """The answer from each step's ratio and test, and whether it clearly lost at any."""
-    ratios, tests = np.array([ratio for ratio, _ in results]), [test for _, test in results]
-    ahead = (across_steps([test.p_below for test in tests]) < level) & (ratios < 1)
-    lost = (across_steps([test.p_above for test in tests]) < level) & (ratios > 1)
-    won = ahead & real
+    won = ahead & [rival != "random_walk" or pool.against_hindsight()[0] < 1 for pool in steps]
     shown = int(np.argmax(next((own for own in (won, lost, ahead) if own.any()), won)))
-    gap, margin = ratios[shown] - 1, tests[shown].margin()
+    gap, margin = ratios[shown] - 1, tests[shown].margin()[0]
     if np.isnan(gap):
         return Answer(question, UNKNOWN, "The price has moved too seldom."), False
     reason = f"{_ahead([steps[shown]])} its {loss} was {abs(gap):.1%} {'higher' if gap > 0 else 'lower'}"
+    if not gap:
+        return Answer(question, NO, f"{_ahead([steps[shown]])} its {loss} was the same."), False
     if won.any():
         worse = f" It was clearly worse {_ahead(steps, lost)}." if lost.any() else ""
         return Answer(question, _yes(steps, won), f"{reason}.{worse}"), bool(lost.any())
@@ -138,7 +124,7 @@ def _contest(
         return Answer(question, "No, it is worse", f"{reason}."), True
     if ahead.any():
         return Answer(question, NO, f"{reason}, but the best fixed range, in hindsight, did as well."), False
-    answer = UNKNOWN if not margin <= _VAGUEST else "Not clearly" if gap < 0 else NO
+    answer = UNKNOWN if not margin - gap <= _VAGUEST else "Not clearly" if gap < 0 else NO
     return Answer(question, answer, f"{reason}, which could be luck."), False
 
 

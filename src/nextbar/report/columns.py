@@ -18,7 +18,7 @@ _MOST_DIGITS = 9
 @dataclass(frozen=True)
 class Columns:
     cells: dict[str, Sequence[str]]  # by heading; a column of blanks is left out
-    names: str = ""  # the heading of users' text, which is shortened to fit
+    names: str  # the heading of users' text, which is shortened to fit
     spare: Sequence[str] = ()  # headings to leave out where there is no room, in that order
     bold: Sequence[int] = ()  # rows
 

@@ -6,6 +6,7 @@ import pandas as pd
 from rich.console import Group, RenderableType
 
 from nextbar.data.findings import count
+from nextbar.evaluate.scores import NO_CHANGE
 from nextbar.evaluate.significance import SIGNIFICANCE
 from nextbar.evaluate.verdict import NO, YES, Verdict
 from nextbar.report.columns import Columns, Indented, number, prices_as_text
@@ -14,7 +15,7 @@ from nextbar.report.text import plain
 _FIRST_STEPS = 5
 _MOST_SERIES = 100
 _MOST_STEPS = 4
-_RIVALS = {"random_walk": "vs walk", "garch": "vs GARCH"}
+_RIVALS = {"random_walk": "vs walk", "garch": "vs GARCH", NO_CHANGE: "vs no change"}
 
 
 def forecast_lines(forecast: pd.DataFrame, steps: Sequence[int]) -> Group:
@@ -55,7 +56,7 @@ def score_lines(overall: pd.DataFrame, title: str = "Backtest") -> Group:
     steps = overall["step"].unique()
     if len(steps) > _MOST_STEPS:
         overall = overall[overall["step"].isin(steps[[0, len(steps) // 2, -1]])]
-    first, ranged = ~overall["step"].duplicated(), overall["brier"].notna().any()
+    first, ranged = ~overall["step"].duplicated(), NO_CHANGE not in set(overall["model"])
 
     def column(name: str, form: str) -> list[str]:
         return [number(value, form) for value in overall[name]]
@@ -71,18 +72,18 @@ def score_lines(overall: pd.DataFrame, title: str = "Backtest") -> Group:
         **{label: starred(f"vs_{name}") for name, label in _RIVALS.items() if f"vs_{name}" in overall},
         "In 80%": column("coverage_80", ".1%"),
         "In 95%": column("coverage_95", ".1%"),
-        "Direction": column("hit_rate", ".1%"),
+        "Up/down": column("hit_rate", ".1%"),
         "R²": column("r2", "z.3f"),
         "Rank IC": column("rank_ic", "z.3f"),
     }
     tops = [row for row, top in enumerate(first) if top]
     legend = (
-        f"Loss is the {'pinball loss' if ranged else 'mean absolute error'} of the log return. A ratio below 1 "
-        "beats that baseline, and * means by more than luck. R² is against no change."
+        f"Ratios are of the {'pinball loss' if ranged else 'mean absolute error'} of log returns: below 1 beats "
+        "the baseline, and * means by more than luck. Up/down is how often the direction was right."
     )
     return Group(
-        plain(f"{title}: {count(int(overall['forecasts'].max()), 'past forecast')} at each step", "bold"),
-        Columns(cells, "Model", spare=("Loss", "R²", "Rank IC", "Direction"), bold=tops),
+        plain(f"{title}: scored on {count(int(overall['forecasts'].max()), 'past forecast')}", "bold"),
+        Columns(cells, "Model", spare=("Loss", "R²", "Rank IC", "Up/down"), bold=tops),
         plain(legend, "dim"),
         "",
     )

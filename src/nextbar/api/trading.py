@@ -1,0 +1,110 @@
+"""What trading on past forecasts would have made."""
+
+import json
+import logging
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nextbar.api.scoring import load_forecasts
+from nextbar.data.findings import some
+from nextbar.data.history import History
+from nextbar.errors import InputError
+from nextbar.evaluate.options import TradeOptions
+from nextbar.evaluate.positions import YEAR, wanted_weights
+from nextbar.evaluate.significance import Dates
+from nextbar.evaluate.trading import Account, Market, against_holding, drawdown, performance
+from nextbar.evaluate.verdict import Answer
+from nextbar.features.asset import Asset
+from nextbar.options import names, validate
+from nextbar.pipeline.tables import stamped
+from nextbar.report.files import write_csv, write_files
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Trades:
+    performance: pd.DataFrame
+    """A row for the strategy and one for buy-and-hold: return, drawdown, turnover, Sharpe and its 95% interval."""
+    verdict: Answer
+    equity: pd.DataFrame = field(repr=False)
+    """A row per bar: what 1 has grown to, the drawdown and the turnover, beside buy-and-hold."""
+    positions: pd.DataFrame = field(repr=False)
+    """A row per bar and a column per series: its share of the money after that bar's trades."""
+    settings: dict[str, Any] = field(repr=False)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The contents of trade.json."""
+        rows = json.loads(self.performance.to_json(orient="records", double_precision=15))
+        return {"verdict": asdict(self.verdict), "performance": rows, "settings": self.settings}
+
+    def save(self, folder: str | Path) -> None:
+        """Write equity.csv, positions.csv and trade.json."""
+        writers = {
+            "equity.csv": lambda path: write_csv(self.equity, path),
+            "positions.csv": lambda path: write_csv(self.positions.reset_index(allow_duplicates=True), path),
+            "trade.json": lambda path: path.write_text(json.dumps(self.summary, indent=2) + "\n"),
+        }
+        write_files(Path(folder), writers)
+
+
+def trade(forecasts: Any, prices: Any, **options: Any) -> Trades:
+    """Turn past forecasts into positions, filled at the next bar and with costs, beside buy-and-hold.
+
+    `forecasts` is a `Backtest`, or anything that `nextbar.score` takes. `options` are `strategy`, `cost`,
+    `fill`, `long_only`, `target_volatility` and `max_leverage`, and those of `nextbar.score`.
+    """
+    rules = validate(
+        TradeOptions, {name: options.pop(name) for name in names(TradeOptions) if name in options}
+    )
+    matched, (model, *others), loaded = load_forecasts(forecasts, prices, options, "backtest.parquet")
+    if others:
+        logger.info(f"Trading on {model}. --model chooses another: {some(others)}.")
+    histories = {history.name: history for history in loaded.histories}
+    assets = [Asset.of(histories[name], own.asset.timescale) for name, own in matched.series.items()]
+    too_few = InputError("there are too few bars after the forecasts to trade on.\nPass a backtest.parquet.")
+    if not assets:
+        raise too_few
+    dates = Dates([asset.history.time for asset in assets])
+    forecast = np.zeros((len(dates.times), len(assets)), bool)
+    for column, own in enumerate(matched.series.values()):
+        origins = own.origins[~np.isnan(own.moves[model][:, 0, 0])]
+        forecast[dates.times.searchsorted(own.asset.history.time[origins]), column] = True
+    decided, step = np.flatnonzero(forecast.any(axis=1)), matched.steps[0]
+    span = slice(decided[0] + 1, decided[-1] + step + 1) if len(decided) else slice(0, 0)
+    if len(times := dates.times[span]) < 2:
+        raise too_few
+    if rules.fill == "open" and (stale := [asset.history.name for asset in assets if _stale(asset.history)]):
+        logger.info(
+            f"Most opens of {some(stale)} just repeat the last close, which flatters a market that shuts. "
+            "--fill close is the cautious test."
+        )
+    market, cost = Market.of(assets, dates, rules.fill), rules.cost / 10_000
+    both = (
+        market.trade(wanted_weights(matched, model, dates, rules), cost),
+        market.buy_and_hold(forecast, cost),
+    )
+    strategy, holding = (Account(*(part[span] for part in account)) for account in both)
+    years = (times[-1] - dates.times[decided[0]]) / YEAR
+    time, value, held = (
+        stamped(times, loaded.timezone),
+        *(np.cumprod(1 + own.returns) for own in (strategy, holding)),
+    )
+    rows = {rules.strategy: strategy, "buy_and_hold": holding}
+    equity = {"time": time, "equity": value, "drawdown": drawdown(value), "turnover": strategy.traded}
+    return Trades(
+        pd.DataFrame([{"strategy": name} | performance(own, years) for name, own in rows.items()]),
+        against_holding(strategy, holding, years),
+        pd.DataFrame(equity | {"buy_and_hold": held, "buy_and_hold_drawdown": drawdown(held)}),
+        pd.DataFrame(strategy.weights, time.rename("time"), list(matched.series)),
+        asdict(rules) | {"model": model, "step": step},
+    )
+
+
+def _stale(history: History) -> bool:
+    return bool(np.mean(history.open[1:] == history.close[:-1]) > 0.5)

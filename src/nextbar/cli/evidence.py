@@ -1,0 +1,73 @@
+"""`nextbar score` and `nextbar trade`."""
+
+import itertools
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from nextbar.cli.console import messages, progress_bars, results
+from nextbar.cli.flags import AsJson, Sources, with_flags
+from nextbar.data.options import ReadOptions
+from nextbar.evaluate.options import FileOptions, TradeOptions
+from nextbar.report.text import plain
+
+File = Annotated[
+    Path,
+    typer.Argument(metavar="FILE", help="Forecasts: one or more files, or the folder that nextbar wrote."),
+]
+Folder = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Write the tables here.")]
+
+
+@with_flags(Forecasts=FileOptions, Reading=ReadOptions)
+def score(file: File, sources: Sources, out: Folder = None, as_json: AsJson = False, **options: Any) -> None:
+    """Judge anyone's forecasts against the prices, beside the baselines."""
+    import nextbar
+    from nextbar.data.findings import count
+    from nextbar.report.evidence import outcome_lines
+    from nextbar.report.terminal import score_lines, verdict_lines
+
+    with progress_bars():
+        card = nextbar.score(*_divide(file, sources), **options)
+    _save(card, out)
+    if as_json:
+        rows = json.loads(card.scores.to_json(orient="records", double_precision=15))
+        print(json.dumps(card.summary | {"scores": rows}, indent=2))
+        return
+    for number, (model, verdict) in enumerate(card.verdicts.items()):
+        if verdict.enough_data:
+            table = score_lines(card.overall[card.overall["judged"] == model], model)
+        else:
+            table = outcome_lines(card.outcomes[card.outcomes["judged"] == model])
+        results.print(*[""][:number], table, verdict_lines(verdict))
+    if card.pending:
+        results.print(plain(f"Still to come, after the prices end: {count(card.pending, 'outcome')}."))
+
+
+@with_flags(Trading=TradeOptions, Forecasts=FileOptions, Reading=ReadOptions)
+def trade(file: File, sources: Sources, out: Folder = None, as_json: AsJson = False, **options: Any) -> None:
+    """Trade on past forecasts at the next bar, with costs, beside buy-and-hold."""
+    import nextbar
+    from nextbar.report.evidence import trade_lines
+
+    result = nextbar.trade(*_divide(file, sources), **options)
+    _save(result, out)
+    if as_json:
+        print(json.dumps(result.summary, indent=2))
+    else:
+        results.print(trade_lines(result.performance, result.equity["time"], result.settings, result.verdict))
+
+
+def _divide(file: Path, sources: list[Path]) -> tuple[list[Path], list[Path]]:
+    """A shell's wildcard may put more files of forecasts before the prices."""
+    from nextbar.evaluate.forecast_files import holds_forecasts
+
+    more = list(itertools.takewhile(holds_forecasts, sources[:-1]))
+    return [file, *more], sources[len(more) :]
+
+
+def _save(result: Any, out: Path | None) -> None:
+    if out:
+        result.save(out)
+        messages.print(plain(f"Wrote the tables to {out}."), soft_wrap=True)

@@ -1,0 +1,130 @@
+"""Put forecasts from elsewhere beside the baselines, and look for the two usual illusions."""
+
+import logging
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextbar.data.findings import count
+from nextbar.evaluate.ledger import Ledger, Ledgers, open_ledger
+from nextbar.evaluate.matching import Forecasts, Matched
+from nextbar.evaluate.pool import geometric_mean
+from nextbar.evaluate.scores import NO_CHANGE, RIVALS, ratio
+from nextbar.evaluate.significance import FEWEST_INDEPENDENT
+from nextbar.evaluate.verdict import YES, Answer
+from nextbar.features.panel import Panel
+from nextbar.models.garch import Garch
+from nextbar.models.protocol import Fold, Model
+from nextbar.models.random_walk import RandomWalk
+from nextbar.progress import shown_by, track
+from nextbar.settings import LEVELS
+
+logger = logging.getLogger(__name__)
+
+_GROWTH = 1.25  # of the history, between refits of the baselines
+_FURTHEST_LAG = 10  # bars before the origin
+_CLOSER = 0.95  # to an earlier price than to the outcome, for a forecast to be a copy of it
+_NO_GAIN = 0.99  # of the last price's error
+_HARMFUL = (
+    1.05  # a range may well be centred on the last price, so its median is faulted only for doing worse
+)
+_TOO_GOOD = 0.5  # a correlation with the returns of a traded price
+
+
+def outside_ledgers(forecasts: Forecasts, models: list[str]) -> dict[str, dict[str, Ledger]]:
+    """For each model, ledgers of it and the baselines on the same outcomes and the same levels."""
+    ledgers: dict[str, dict[str, Ledger]] = {model: {} for model in models}
+    own_backtest = {"nextbar", *RIVALS} <= set(forecasts.levels)
+    ranged = not own_backtest and any(len(forecasts.levels[model]) > 1 for model in models)
+    advance, early = track("Scoring beside the baselines", len(forecasts.series)), 0
+    for name, matched in forecasts.series.items():
+        fitted = _baselines(matched, forecasts.steps) if ranged else {}
+        early += int(np.isnan(fitted["garch"][:, 0, 0]).sum()) if ranged else 0
+        for model in models:
+            levels, moves = forecasts.levels[model], matched.moves[model]
+            if own_backtest:
+                rivals = {other: own for other, own in matched.moves.items() if own.shape == moves.shape}
+            elif len(levels) > 1:
+                rivals = {other: own[..., list(map(LEVELS.index, levels))] for other, own in fitted.items()}
+            else:
+                rivals = {NO_CHANGE: np.zeros_like(moves)}
+            label = f"{model} (yours)" if model in rivals and not own_backtest else model
+            quantiles = {label: moves} | rivals
+            ledgers[model][name] = open_ledger(
+                matched.asset, matched.origins, forecasts.steps, quantiles, levels
+            )
+        advance(1)
+    if early:
+        logger.info(
+            f"Left out ranges from {count(early, 'origin')} with too few earlier bars to fit a baseline."
+        )
+    return ledgers
+
+
+def _baselines(matched: Matched, steps: tuple[int, ...]) -> dict[str, NDArray[np.float32]]:
+    asset, origins, name = matched.asset, matched.origins, matched.asset.history.name
+    panel = Panel.of([asset.history], asset.timescale)
+    models: list[Model] = [RandomWalk(), Garch()]
+    moves = {
+        model.name: np.full((len(origins), len(steps), len(LEVELS)), np.nan, np.float32) for model in models
+    }
+    first = int(origins.searchsorted(asset.timescale.bars_needed(steps[-1]) - 1))
+    while first < len(origins):
+        end = int(origins.searchsorted(_GROWTH * origins[first]))
+        fold = Fold(asset.history.time[origins[first]], (name,), steps)
+        bars = np.arange(origins[first], origins[end - 1] + 1)
+        for model in models:
+            with shown_by(lambda label, total: lambda done: None):
+                quantiles = model.forecast(model.fit(panel, [fold])[0], panel, fold, {name: bars})
+            moves[model.name][first:end] = quantiles[origins[first:end] - bars[0]]
+        first = end
+    return moves
+
+
+def copies_the_past(ledgers: Ledgers, forecasts: Forecasts) -> Answer | None:
+    """A forecast that follows an earlier price more closely than the outcome, and gains nothing on the last."""
+    step, distances, errors = forecasts.steps[0], [], []
+    for name, own in _testable(ledgers, step).items():
+        asset = forecasts.series[name].asset
+        path = np.nancumsum(asset.change)
+        earlier = path[np.maximum(own.bar - np.arange(_FURTHEST_LAG + 1)[:, None], 0)] - path[own.bar]
+        misses = own.median[0] - np.vstack([own.outcome, earlier])
+        distances.append(ratio(misses[1:].std(axis=1), misses[0].std()) + 1e-9)
+        ends = asset.prices(own.bar, np.stack([own.median[0], 0 * own.outcome, own.outcome], axis=1)[:, None])
+        errors.append(np.sqrt(np.mean((ends[:, 0, :2] - ends[:, 0, 2:]) ** 2, axis=0)))
+    if not distances:
+        return None
+    distance, (mine, last) = geometric_mean(np.array(distances)), geometric_mean(np.array(errors))
+    ranged = len(next(iter(ledgers.values())).levels) > 1
+    if not (distance.min() < _CLOSER and mine > (_HARMFUL if ranged else _NO_GAIN) * last):
+        return None
+    return Answer(
+        "Is it just the last price, lagged?",
+        YES,
+        f"It is closer to the price {count(step + int(distance.argmin()), 'bar')} earlier than to the one it "
+        f"forecasts, so its plot looks good whatever happens. Its RMSE is {mine:.4g}; "
+        f"simply repeating the last price scores {last:.4g}.",
+    )
+
+
+def too_good(ledgers: Ledgers, forecasts: Forecasts) -> Answer | None:
+    """For traded prices only: slow indexes really can be foreseen this well."""
+    pairs = [(own.median[0], own.outcome) for own in _testable(ledgers, forecasts.steps[0]).values()]
+    found = [np.corrcoef(pair)[0, 1] for pair in pairs if np.ptp(pair, axis=1).all()]
+    if not found or np.mean(found) < _TOO_GOOD:
+        return None
+    fix = (
+        " If each date is the day the forecast was made, pass --dated origin." if forecasts.lone_dates else ""
+    )
+    return Answer(
+        "Could it have seen the answers?",
+        "Probably",
+        f"Its predicted returns correlate {np.mean(found):.2f} with the actual ones, far beyond what traded "
+        f"prices allow. Check that nothing later went into its inputs, scaling or training.{fix}",
+    )
+
+
+def _testable(ledgers: Ledgers, step: int) -> dict[str, Any]:
+    cut = {name: ledger.at(step) for name, ledger in ledgers.items()}
+    return {name: own for name, own in cut.items() if len(own) >= FEWEST_INDEPENDENT}

@@ -1,0 +1,132 @@
+"""Hold the wanted positions one bar late, pay for each trade, and measure the result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from nextbar.evaluate.scores import ratio
+from nextbar.evaluate.significance import SIGNIFICANCE, Dates, Estimate, Floats, dated_mean
+from nextbar.evaluate.verdict import NO, UNKNOWN, YES, Answer
+from nextbar.features.asset import Asset
+
+
+class Account(NamedTuple):
+    """By date."""
+
+    returns: Floats  # from close to close, after costs
+    gross_returns: Floats
+    traded: Floats  # as a share of the money
+    weights: Floats  # [date series], just after the date's trades
+
+
+@dataclass(frozen=True)
+class Market:
+    """[date series]. A bar's growth is cut in two at the price where orders are filled."""
+
+    open: NDArray[np.bool_]  # whether the series has a bar
+    before: Floats  # from the last close to the fill
+    after: Floats  # from the fill to the close
+
+    @classmethod
+    def of(cls, assets: Sequence[Asset], dates: Dates, fill: str) -> "Market":
+        shape = (len(dates.times), len(assets))
+        market = cls(np.zeros(shape, bool), np.ones(shape), np.ones(shape))
+        for column, (asset, places) in enumerate(zip(assets, dates.places, strict=True)):
+            history, logs = asset.history, np.isnan(asset.unit)
+            growth = np.nan_to_num(np.where(logs, np.exp(asset.change), 1 + asset.change), nan=1)
+            opens = logs & (history.open > 0) & (fill == "open")
+            after = np.where(opens, history.close / np.where(opens, history.open, 1), 1)
+            market.open[places, column] = True
+            market.before[places, column], market.after[places, column] = growth / after, after
+        return market
+
+    def trade(self, wanted: Floats, cost: float) -> Account:
+        """What is wanted at one date's close is bought at each series' next bar."""
+        orders = np.where(self.open, _earlier(wanted, 0), np.nan)
+        return self._account(pd.DataFrame(orders).ffill().fillna(0).to_numpy(), cost)
+
+    def buy_and_hold(self, wanted: NDArray[np.bool_], cost: float) -> Account:
+        """Put the same sum into each series at the bar after it is first wanted, and leave it there."""
+        held = np.maximum.accumulate(self.open & _earlier(np.maximum.accumulate(wanted), False))
+        # A holding is lost for good if its price reaches zero.
+        growth = np.where(_earlier(held, False), np.maximum(_earlier(self.after, 1) * self.before, 0), 1)
+        values = held * np.cumprod(growth, axis=0)
+        return self._account(np.nan_to_num(ratio(values, values.sum(axis=1, keepdims=True))), cost)
+
+    def _account(self, weights: Floats, cost: float) -> Account:
+        at_close, after = _grown(weights, self.after)
+        at_fill, before = _grown(_earlier(at_close, 0), self.before)
+        traded = np.abs(weights - at_fill).sum(axis=1)
+        gross, solvent = before * after, np.cumprod(_earlier(before * after > 0, True))
+        net = gross * np.maximum(1 - cost * traded, 0)
+        return Account(
+            (net - 1) * solvent, (gross - 1) * solvent, traded * solvent, weights * solvent[:, None]
+        )
+
+
+def sharpe(returns: Floats, rival: Floats | None = None) -> Estimate:
+    """The Sharpe ratio per bar, or its lead over a rival's.
+
+    The error is by the delta method, as in Ledoit and Wolf (2008), so it allows for fat tails, volatility
+    clusters and the correlation of the two.
+    """
+
+    def influence(own: Floats) -> Floats:
+        if not own.std():
+            return np.zeros(len(own))
+        value, z = own.mean() / own.std(), (own - own.mean()) / own.std()
+        return value + z - value * (z**2 - 1) / 2
+
+    return dated_mean(influence(returns) - (0 if rival is None else influence(rival)))
+
+
+def drawdown(equity: Floats) -> Floats:
+    """The fall from the highest value so far, counting the 1 that it began with."""
+    return equity / np.maximum(np.maximum.accumulate(equity), 1) - 1
+
+
+def performance(account: Account, years: float) -> dict[str, float]:
+    equity, yearly = np.cumprod(1 + account.returns), np.sqrt(len(account.returns) / years)
+    estimate = sharpe(account.returns)
+    return {
+        "total_return": equity[-1] - 1,
+        # A few days' return, compounded over a year, would be a number without meaning.
+        "annual_return": equity[-1] ** (1 / years) - 1 if years > 1 / 12 else np.nan,
+        "volatility": account.returns.std() * yearly,
+        "sharpe": estimate.mean * yearly,
+        "sharpe_low": (estimate.mean - estimate.margin()) * yearly,
+        "sharpe_high": (estimate.mean + estimate.margin()) * yearly,
+        "sharpe_before_costs": sharpe(account.gross_returns).mean * yearly,
+        "max_drawdown": drawdown(equity).min(),
+        "turnover": account.traded.sum() / years,
+        "exposure": np.abs(account.weights).sum(axis=1).mean(),
+    }
+
+
+def against_holding(strategy: Account, holding: Account, years: float) -> Answer:
+    question, yearly = "Did it beat buy-and-hold?", np.sqrt(len(strategy.returns) / years)
+    lead = sharpe(strategy.returns, holding.returns)
+    if np.isnan(lead.error):
+        return Answer(question, UNKNOWN, f"It traded for only {len(strategy.returns)} bars.")
+    gap, margin = lead.mean * yearly, lead.margin() * yearly
+    if max(abs(gap), margin) < 0.005:
+        return Answer(question, NO, "It held much the same positions throughout.")
+    reason = f"After costs its Sharpe ratio was {abs(gap):.2f} {'higher' if gap > 0 else 'lower'}"
+    reason += f", give or take {margin:.2f}."
+    if lead.p_value >= SIGNIFICANCE:
+        return Answer(question, "Not clearly" if gap > 0 else NO, f"{reason} The gap could be luck.")
+    return Answer(question, YES if gap > 0 else "No, it did worse", reason)
+
+
+def _grown(weights: Floats, growth: Floats) -> tuple[Floats, Floats]:
+    """The weights after prices have moved, and the growth of the whole, which stops at ruin."""
+    total = np.maximum(1 + (weights * (growth - 1)).sum(axis=1), 0)
+    return np.nan_to_num(ratio(weights * growth, total[:, None])), total
+
+
+def _earlier(values: NDArray[Any], first: Any) -> NDArray[Any]:
+    return np.concatenate([np.full_like(values[:1], first), values[:-1]])

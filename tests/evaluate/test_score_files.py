@@ -1,0 +1,158 @@
+"""`score` on the files that people have."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import nextbar
+from evaluate.samples import NORMAL, price_frame, trending
+from nextbar import InputError
+from nextbar.cli.main import main
+from nextbar.report.files import write_csv
+from nextbar.settings import QUANTILE_COLUMNS
+
+PRICES = price_frame(trending(np.random.default_rng(0), 900))
+CLOSE, TIME = PRICES["close"], PRICES["time"]
+MOMENTUM = CLOSE * (CLOSE / CLOSE.shift()) ** 0.25  # made at each bar, for the next
+
+
+def notebook(predictions, **more):
+    return pd.DataFrame({"Date": TIME, "Predictions": predictions, **more})[300:]
+
+
+def forecast_csv(origin, name="A"):
+    steps = np.arange(1, 6)
+    keys = {"series": name, "origin": TIME[origin], "time": pd.bdate_range(TIME[origin], periods=6)[1:]}
+    quantiles = CLOSE[origin] * np.exp(0.01 * np.sqrt(steps) * NORMAL[:, None])
+    return pd.DataFrame(
+        keys | {"step": steps, "base": CLOSE[origin]} | dict(zip(QUANTILE_COLUMNS, quantiles, strict=True))
+    )
+
+
+def run(capsys, *arguments):
+    with pytest.raises(SystemExit) as stop:
+        main(list(map(str, arguments)))
+    return stop.value.code, *capsys.readouterr()
+
+
+@pytest.mark.parametrize("copy", [CLOSE.shift(), CLOSE.shift(3), 0.98 * CLOSE.ewm(span=10).mean().shift()])
+def test_the_last_price_lagged_is_found_out(copy):
+    verdict = nextbar.score(notebook(copy), PRICES).verdict
+    assert verdict.lagged
+    assert not (verdict.direction_skill or verdict.beats_no_change or verdict.too_good)
+
+
+def test_a_real_edge_is_credited_and_foresight_is_doubted():
+    honest = nextbar.score(notebook(MOMENTUM.shift()), PRICES).verdict
+    assert honest.direction_skill
+    assert not (honest.lagged or honest.too_good)
+    assert "--dated origin" in str(nextbar.score(notebook(MOMENTUM), PRICES).verdict)
+
+
+def test_every_way_of_writing_one_forecast_scores_the_same(tmp_path):
+    expected = nextbar.score(notebook(MOMENTUM.shift()), PRICES).scores["rmse"]
+    made = {"Date": TIME, "pred": MOMENTUM}
+    german = tmp_path / "german.csv"
+    notebook(MOMENTUM.shift(), Close=CLOSE)[::-1].to_csv(german, sep=";", decimal=",", date_format="%d.%m.%Y")
+    ways = [
+        (german, {}),
+        (MOMENTUM.shift().set_axis(TIME).rename(None)[300:], {}),
+        (notebook(MOMENTUM.shift(), Volume=CLOSE * 1e4, MA50=CLOSE, Error=CLOSE * 0), {}),
+        (notebook(MOMENTUM.shift()).assign(Date=TIME.dt.tz_localize("Asia/Tokyo")), {}),
+        (pd.DataFrame(made)[299:], {"dated": "origin"}),
+        (pd.DataFrame(made | {"actual": CLOSE.shift(-1)})[299:], {}),
+        (pd.DataFrame({"as of": TIME, "mine": MOMENTUM})[299:], {}),
+        (notebook((MOMENTUM / CLOSE - 1).shift()), {"values": "return"}),
+    ]
+    for forecasts, options in ways:
+        np.testing.assert_allclose(
+            nextbar.score(forecasts, PRICES, **options).scores["rmse"], expected, rtol=1e-5
+        )
+
+
+def test_a_month_may_be_dated_at_either_end():
+    months = pd.date_range("2000-01-01", periods=60, freq="MS")
+    forecasts = pd.DataFrame({"ds": months + pd.offsets.MonthEnd(), "yhat": CLOSE[:60]})[20:]
+    scores = nextbar.score(forecasts, pd.DataFrame({"date": months, "close": CLOSE[:60]})).scores
+    assert (scores["forecasts"][0], scores["rmse"][0]) == (40, pytest.approx(0, abs=1e-8))
+
+
+def test_forecasts_are_of_whichever_close_they_follow():
+    prices = PRICES.assign(adj_close=CLOSE * 0.99 ** ((899 - np.arange(900)) // 60))
+    for column in ("close", "adj_close"):
+        assert nextbar.score(notebook(prices[column]), prices).scores["rmse"][0] < 1e-8
+
+
+def test_neuralforecasts_cross_validation_table():
+    both = pd.concat([PRICES, PRICES.assign(series="B", close=CLOSE * 2)])
+    origin, step = np.repeat(np.arange(600, 897, 3), 3), np.tile([1, 2, 3], 99)
+    last, actual = CLOSE.to_numpy()[origin], CLOSE.to_numpy()[origin + step]
+    table = pd.DataFrame({"ds": TIME.to_numpy()[origin + step], "cutoff": TIME.to_numpy()[origin]})
+    values = {
+        "LSTM": last,
+        "NHITS-median": last,
+        "NHITS-lo-80": last * 0.98,
+        "NHITS-hi-80": last * 1.02,
+        "y": actual,
+    }
+    parts = [
+        table.assign(unique_id=name, **{k: v * size for k, v in values.items()})
+        for name, size in (("A", 1), ("B", 2))
+    ]
+    card = nextbar.score(pd.concat(parts, ignore_index=True), both)
+    assert card.overall.groupby("judged")["model"].agg(set).to_dict() == {
+        "LSTM": {"LSTM", "no_change"},
+        "NHITS": {"NHITS", "random_walk", "garch"},
+    }
+    row = card.overall.query("model == 'NHITS' and step == 3").iloc[0]
+    assert (row["forecasts"], row["independent"]) == (198, 99)
+    assert row["coverage_80"] == pytest.approx(np.mean(np.abs(actual / last - 1)[step == 3] <= 0.02))
+    assert card.verdicts["LSTM"].lagged
+    assert not card.verdicts["NHITS"].lagged
+
+
+def test_earlier_forecast_files_are_scored_as_outcomes_arrive(tmp_path, capsys):
+    files = []
+    for origin in (880, 897, 899):
+        (tmp_path / f"runs/{origin}").mkdir(parents=True)
+        files.append(tmp_path / f"runs/{origin}/forecast.csv")
+        write_csv(forecast_csv(origin, "=[red]A"), files[-1])
+    # The vendor has since rescaled the history for a split.
+    write_csv(PRICES.assign(series="=[red]A", close=CLOSE / 4), tmp_path / "prices.csv")
+    card = nextbar.score(tmp_path / "runs", tmp_path / "prices.csv")
+    assert (len(card.outcomes), card.pending, card.verdict.enough_data) == (7, 8, False)
+    np.testing.assert_allclose(card.outcomes["q0.5"], card.outcomes["base"], rtol=1e-6)
+    code, out, _ = run(capsys, "score", *files, tmp_path / "prices.csv", "--out", tmp_path / "out")
+    assert (code, "7 outcomes" in out, "8 outcomes" in out) == (0, True, True)
+    assert json.loads((tmp_path / "out/scorecard.json").read_text())["pending"] == 8
+    assert run(capsys, "score", files[-1], tmp_path / "prices.csv", "--json")[0] == 0
+
+
+def test_a_saved_backtest_scores_as_it_did(tmp_path):
+    result = nextbar.backtest(PRICES[:400], steps=(1, 5), members=1, iterations=3, hidden=8)
+    result.predictions.to_parquet(tmp_path / "backtest.parquet")
+    card = nextbar.score(tmp_path / "backtest.parquet", PRICES[:400])
+    columns = ["model", "step", "forecasts", "pinball", "crps", "coverage_80", "vs_garch"]
+    pd.testing.assert_frame_equal(card.scores[columns], result.scores[columns], rtol=1e-4)
+    assert {"direction_skill", "range_skill"} <= set(result.summary["verdict"])
+
+
+@pytest.mark.parametrize(
+    ("forecasts", "message"),
+    [
+        (notebook(CLOSE / CLOSE.max()), "Undo any scaling"),
+        (notebook(CLOSE, Actual=CLOSE * 1.5), "50% off"),
+        (notebook(CLOSE).assign(Date=TIME - pd.Timedelta(days=9000)), "no forecast falls on a bar"),
+        (pd.concat([notebook(CLOSE), notebook(CLOSE * 1.01)]), "second, different forecast"),
+        (PRICES.assign(open=CLOSE, volume=CLOSE), "no column of forecasts"),
+        (pd.concat([notebook(CLOSE, ticker="X"), notebook(CLOSE, ticker="Y")]), "same names"),
+        (pd.DataFrame({"Predictions": [1.5, 2.5]}), "no column of dates"),
+        ([notebook(CLOSE), forecast_csv(500)], "not laid out alike"),
+        (forecast_csv(500, "B").assign(base=1e4), "off those of A"),
+    ],
+)
+def test_what_cannot_be_scored_is_explained(forecasts, message):
+    with pytest.raises(InputError, match=message):
+        nextbar.score(forecasts, PRICES)
