@@ -4,7 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
+import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -12,6 +14,7 @@ from numpy.typing import NDArray
 from nextbar.engine.cells import CELLS
 from nextbar.engine.cpu.affine import Affine
 from nextbar.engine.cpu.buffers import empty
+from nextbar.engine.cpu.jit import dense_floats, kernel
 from nextbar.engine.cpu.vectors import padded
 from nextbar.engine.recurrence import is_fused, recur, reversed_in_time
 from nextbar.engine.sampling import Batch
@@ -181,5 +184,12 @@ def _dropout_mask(shape: torch.Size, rate: float, streams: Streams) -> torch.Ten
     for own, stream in zip(mask, streams, strict=True):
         # Sixteen raw bits a unit are several times cheaper than a random float.
         draws = stream.bit_generator.random_raw(-(-own.size // 4)).view(np.uint16)[: own.size]
-        np.multiply(draws.reshape(own.shape) >= dropped, np.float32(2**16 / (2**16 - dropped)), out=own)
+        _fill_mask(own.reshape(-1), draws, dropped)
     return torch.from_numpy(mask)
+
+
+@kernel(dense_floats(1), numba.uint16[::1], numba.uint16)
+def _fill_mask(mask: Any, draws: Any, dropped: int) -> None:
+    scale = np.float32(2**16 / (2**16 - dropped))
+    for unit in range(len(mask)):
+        mask[unit] = scale if draws[unit] >= dropped else np.float32(0)

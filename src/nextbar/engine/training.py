@@ -60,20 +60,21 @@ def train(
 ) -> list[Trained]:
     """Train in place until every member has finished or diverged, or the batches run out."""
     active = np.ones(len(population), bool)
-    diverged, taken, history = ~active, np.zeros(len(population), int), []
+    diverged, taken, history = ~active, np.zeros(len(population), int), bytearray()
     for step, batch in enumerate(batches):
         stop_if_cancelled()
         losses = evaluate(population, batch, loss, streams)
         finite = optimiser.update(population.weights, population.gradient(losses), step, active)
-        history.append(losses.detach().cpu().numpy())
+        latest = losses.detach().cpu().numpy()
+        history += latest.tobytes()  # a list of arrays would take a hundred times the memory
         taken += active
-        diverged |= active & ~(finite & np.isfinite(history[-1]))
-        trained, active = active, active & ~(diverged | stop(step + 1, history[-1], population))
+        diverged |= active & ~(finite & np.isfinite(latest))
+        trained, active = active, active & ~(diverged | stop(step + 1, latest, population))
         for observe in observers:
-            observe(Step(step + 1, population, optimiser, loss, batch, history[-1], trained, active))
+            observe(Step(step + 1, population, optimiser, loss, batch, latest, trained, active))
         if not active.any():
             break
-    curves = np.reshape(history, (-1, len(population))).T
+    curves = np.frombuffer(history, np.float32).reshape(-1, len(population)).T
     return [
         Trained(weights, curves[m, : taken[m]], bool(diverged[m] or not np.isfinite(weights).all()))
         for m, weights in enumerate(population.members())

@@ -7,7 +7,7 @@ from torch.autograd.function import once_differentiable
 
 from nextbar.engine.cpu.buffers import empty, in_whole_vectors
 from nextbar.engine.cpu.jit import floats, kernel
-from nextbar.engine.cpu.layout import copy_gates, scratch
+from nextbar.engine.cpu.layout import copy_into, scratch
 from nextbar.engine.cpu.matmul import matmul
 from nextbar.engine.cpu.vectors import padded
 
@@ -41,7 +41,7 @@ def _rows(array: Any) -> Any:
 def _forward(x: Any, weights: Any, out: Any) -> None:
     staged = scratch(weights.shape[1], weights.shape[2])
     for m in range(len(x)):
-        copy_gates(staged, weights[m], 1)
+        copy_into(staged, weights[m])
         matmul(out[m], x[m], staged, staged[-1])
 
 
@@ -53,8 +53,8 @@ def _backward(x: Any, weights: Any, d_out: Any, d_x: Any, d_weights: Any) -> Non
     for row in range(rows):
         ones[0, row] = 1
     for m in range(len(x)):
-        copy_gates(back.T, weights[m, :inputs], 1)
+        copy_into(back.T, weights[m, :inputs])
         matmul(d_x[m], d_out[m, :, :outputs], back, zeros)
         matmul(sums, x[m].T, d_out[m], zeros)
         matmul(sums[inputs:], ones, d_out[m], zeros)
-        copy_gates(d_weights[m], sums, 1)
+        copy_into(d_weights[m], sums)

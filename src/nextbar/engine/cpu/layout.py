@@ -24,14 +24,12 @@ def scratch(rows: int, columns: int) -> Any:
 
 
 @numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
-def copy_gates(target: Any, source: Any, gates: int) -> None:
-    """Copy `gates` blocks of rows, as far as both the padded and the unpadded side reach."""
-    target_height, source_height = len(target) // gates, len(source) // gates
-    for gate in range(gates):
-        for unit in range(min(target_height, source_height)):
-            to, of = target[gate * target_height + unit], source[gate * source_height + unit]
-            for column in range(min(len(to), len(of))):
-                to[column] = of[column]
+def copy_into(target: Any, source: Any) -> None:
+    """Copy as far as both the padded and the unpadded side reach."""
+    for row in range(min(len(target), len(source))):
+        to, of = target[row], source[row]
+        for column in range(min(len(to), len(of))):
+            to[column] = of[column]
 
 
 @numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
