@@ -4,11 +4,14 @@ import numpy as np
 import pytest
 import torch
 
+from nextbar.engine.losses import squared_error
 from nextbar.engine.optimisers import Optimiser, decay_by_epoch
-from nextbar.engine.population import Architecture, random_stream
-from nextbar.engine.sampling import Windows
+from nextbar.engine.population import Architecture, Population, random_stream
+from nextbar.engine.sampling import Batch, Windows
+from nextbar.engine.training import evaluate
 from nextbar.features.labels import NEVER
 from nextbar.recipes import Examples, Lesson, MinMax, Relative, Series, Trainer, read_series
+from nextbar.recipes.line import Line
 from nextbar.recipes.weights import keras, tensorflow, to_named
 
 
@@ -94,3 +97,12 @@ def test_training_and_forecasting_match_a_pytorch_loop(walk, cell, last_step):
     for _ in range(3):
         scaled = torch.cat([scaled, module["head"](recurrent(scaled[-6:, None])[0][-1]).detach()])
     np.testing.assert_allclose(network.forecast([prices], 3)[0], scaled[-3:].numpy() * span + low, rtol=1e-5)
+
+
+def test_the_lines_own_gradient_is_autograds():
+    design, generator = Architecture(1, 1, layers=0), torch.Generator().manual_seed(0)
+    batch = Batch(*torch.randn(2, 1, 3, 7, 1, generator=generator))
+    own, reference = (kind(design, [np.float32([0.7, -2])]) for kind in (Line, Population))
+    torch.testing.assert_close(
+        *(each.gradient(evaluate(each, batch, squared_error)) for each in (own, reference))
+    )

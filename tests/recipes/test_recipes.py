@@ -189,3 +189,9 @@ def test_the_posts_own_numbers(seeds):
         "window-lstm", seeds / "sp500_1950_2018.csv", until="2017-06-23", lstm_size=1, max_epoch=1, **quick
     )
     assert (index.summary["examples"], index.summary["test_examples"]) == (16_949, 1695)
+
+
+def test_columns_headed_x_and_y_need_no_flags(tiny):
+    points = pd.DataFrame({"X": [1, 2, 3, 4], "Y": [5, 8, 11, 14]})
+    exact = run("linear", points, **tiny["linear"]).summary["lines"]["least_squares"]
+    assert (exact["slope"], exact["intercept"]) == pytest.approx((3, 2))

@@ -18,7 +18,7 @@ def read_back(folder):
 def test_a_recipes_logs_read_back_and_change_nothing(walk, tmp_path):
     prices = pd.concat([walk(seed=0).assign(Symbol="../A"), walk(seed=1).assign(Symbol="B")])
     settings = {"num_steps": 5, "lstm_size": 4, "num_layers": 2, "max_epoch": 3, "embed_size": 2}
-    settings |= {"init_epoch": 1, "learning_rate_decay": 0.5, "compare": False}
+    settings |= {"init_epoch": 1, "learning_rate_decay": 0.5, "average": False, "compare": False}
     result = run("window-lstm", prices, tensorboard=tmp_path, **settings)
     assert result.test.equals(run("window-lstm", prices, **settings).test)
 

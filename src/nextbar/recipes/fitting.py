@@ -21,10 +21,11 @@ from nextbar.models.devices import choose_device
 from nextbar.models.logbook import Logbook
 from nextbar.progress import track
 from nextbar.recipes.examples import Examples, Indices
+from nextbar.recipes.line import Line
 from nextbar.recipes.network import Network
 from nextbar.recipes.weights import Initialiser
 
-_HELD_OUT = 1024  # examples scored for the training logs, at most
+_HELD_OUT = 2048  # examples scored for the training logs, at most
 _PROGRESS_EVERY = 10
 
 
@@ -69,6 +70,7 @@ class Trainer:
                 "no whole example comes before the test.\nTrain on more bars, or use fewer steps."
             )
         device, book = choose_device(self.device), logbook or Logbook(None, "")
+        kind = Line if Line.suits(self.design, device) else Population
         advance = track("Training", self.steps * len(lessons))
 
         def report(step: Step) -> None:
@@ -88,7 +90,7 @@ class Trainer:
 
             with book.watching([lesson.name], self.steps, held_out if len(lesson.held_out) else None) as logs:
                 (trained,) = train(
-                    Population(self.design, [self.initialiser(self.design, streams[0])], device),
+                    kind(self.design, [self.initialiser(self.design, streams[0])], device),
                     sampler([lesson.training], everything, streams, self.batch),
                     squared_error,
                     Optimiser(self.rule, self.rate),

@@ -1,6 +1,7 @@
 """linear: a straight line fitted by mini-batch gradient descent, beside the least-squares answer."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -57,6 +58,11 @@ def read(source: Any, settings: Linear, reading: Mapping[str, Any]) -> Data:
             )
         x, y = read_columns(source, (settings.x, settings.y), reading)
         return Data(x, y, (settings.x, settings.y))
+    # Standard input cannot be read twice.
+    if not settings.y and "-" not in map(str, source if isinstance(source, list | tuple) else [source]):
+        with suppress(InputError):
+            x, y = read_columns(source, ("x", "y"), reading)
+            return Data(x, y)
     try:
         prices = read_one(source, {**reading, "column": settings.y} if settings.y else reading)
     except InputError as error:

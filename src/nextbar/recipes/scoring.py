@@ -124,6 +124,7 @@ def _with_default_model(own: Assessment, prices: Prices, seed: int, run: Run) ->
         refit_every=_NEVER_AGAIN,
         seed=seed,
         device=run.device,
+        tensorboard=run.tensorboard,
     )
     try:
         forecast = forecaster.fit(prices).predict()

@@ -49,6 +49,7 @@ class WindowLstm(Recipe):
     learning_rate_decay: float = option(0.99, "What each later epoch multiplies it by.", gt=0, le=1)
     init_epoch: int = _count(5, "Epochs before the learning rate decays.", 100_000, least=0)
     max_epoch: int = _count(50, "Passes over the training examples.", 100_000)
+    average: bool = option(True, "Keep the mean of the last epoch's weights, not the last step's.")
     normalize: bool = option(True, "Divide each window by the last price of the one before, less one.")
     test_ratio: float = _test_ratio()
     embed_size: int = _count(0, "Size of a learned vector for each stock.", 256, least=0)

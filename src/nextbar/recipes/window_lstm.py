@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from nextbar.data.findings import some
 from nextbar.data.prices import Prices
 from nextbar.engine.optimisers import decay_by_epoch
 from nextbar.engine.population import Architecture
+from nextbar.engine.training import Step
 from nextbar.models.logbook import Logbook
 from nextbar.recipes import plots
 from nextbar.recipes.examples import Examples, Series, bars_needed
@@ -33,6 +35,25 @@ class Data(NamedTuple):
     series: list[Series]
 
 
+class _MeanWeights:
+    """Averages the weights of the steps after `start`.
+
+    RMSProp's steps do not shrink with the gradient. Each shifts every prediction by a good part of a day's
+    move, so the test would mostly score the luck of the last batch.
+    """
+
+    def __init__(self, start: int) -> None:
+        self.start, self.count, self.total = start, 0, np.zeros(1)
+
+    def __call__(self, step: Step) -> None:
+        if step.taken > self.start:
+            self.count, self.total = self.count + 1, self.total + step.population.members()[0]
+
+    @property
+    def weights(self) -> Weights:
+        return (self.total / self.count).astype(np.float32)
+
+
 def read(source: Any, settings: WindowLstm, reading: Mapping[str, Any]) -> Data:
     prices = load_prices(source, dict(reading))
     everything = sorted(series_of(prices), key=lambda own: (own.time[0], own.name))
@@ -53,14 +74,17 @@ def train(data: Data, settings: WindowLstm, run: Run) -> Model:
     cutoff = examples.cutoff(settings.test_ratio)
     lesson = Lesson(examples, examples.until(cutoff), examples.after(cutoff))
     logbook = Logbook(run.tensorboard, "window-lstm", [own.name for own in data.series])
-    (fit,) = trainer(settings, lesson, run.device).fit(lesson, logbook=logbook)
+    own = trainer(settings, lesson, run.device)
+    mean = _MeanWeights(own.steps - lesson.epoch_steps(settings.batch_size))
+    (fit,) = own.fit(replace(lesson, observers=[mean]), logbook=logbook)
+    network = replace(fit.network, weights=mean.weights) if settings.average else fit.network
     facts = {
         "examples": len(examples),
         "training_examples": len(lesson.training),
         "test_examples": len(lesson.held_out),
     }
     curves = {"loss": by_epoch(fit.losses, settings.max_epoch)}
-    return Model("window-lstm", settings, {"network": fit.network}, cutoff, facts, curves)
+    return Model("window-lstm", settings, {"network": network}, cutoff, facts, curves)
 
 
 def trainer(settings: WindowLstm, lesson: Lesson, device: str = "auto") -> Trainer:
@@ -83,13 +107,13 @@ def trainer(settings: WindowLstm, lesson: Lesson, device: str = "auto") -> Train
         decay_by_epoch(settings.init_learning_rate, settings.learning_rate_decay, settings.init_epoch, epoch),
         settings.batch_size,
         settings.max_epoch * epoch,
-        initialiser=initial_weights,
+        initialiser=_initial_weights,
         seed=settings.seed,
         device=device,
     )
 
 
-def initial_weights(design: Architecture, stream: np.random.Generator) -> Weights:
+def _initial_weights(design: Architecture, stream: np.random.Generator) -> Weights:
     """The post's head: a standard normal truncated at two, and a bias of 0.1."""
     named = to_named(design, tensorflow(design, stream))
     head = stream.normal(size=named["head.weight"].shape)
