@@ -235,3 +235,10 @@ def test_too_many_series_across_can_be_narrowed(read, monkeypatch):
     with pytest.raises(InputError, match="limit of 2 series"):
         read(text)
     assert [(h.name, h.close[0]) for h in read(text, series="b").histories] == [("B", 2.5)]
+
+
+def test_a_timestamp_out_of_all_reason_drops_its_row():
+    frame = candles().astype({"Date": "datetime64[us]"})
+    frame.loc[3, "Date"] = np.datetime64("30000-01-01", "us")
+    prices = load(frame)
+    assert (len(prices.table), prices.findings[0].where()) == (119, ["row 4"])

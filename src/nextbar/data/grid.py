@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from nextbar.data import limits
+from nextbar.data.dates import YEARS
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,10 @@ def _as_array(values: pd.Series | pd.Index) -> pa.Array:
     if column.dtype.kind in "iuf":
         return pa.array(column.to_numpy(float, na_value=np.nan), from_pandas=True)
     if column.dtype.kind == "M" and not isinstance(column.dtype, pd.ArrowDtype):
-        return pa.array(column)
+        years = (
+            column.to_numpy(f"datetime64[{column.dt.unit}]").astype("datetime64[Y]").astype(np.int64) + 1970
+        )
+        return pa.array(column, mask=(years < YEARS.start) | (years >= YEARS.stop))
     codes, distinct = pd.factorize(column.astype(str) if column.dtype == object else column)
     texts = pa.array([*map(as_text, distinct), ""], pa.string())
     return texts.take(np.where(column.isna(), len(distinct), codes))

@@ -78,7 +78,9 @@ def _open_path(name: str, options: ReadOptions) -> Iterator[Candidates]:
             with path.open("rb") as file:
                 read = file.read if path.is_file() else lambda: _read(file, name)  # a pipe has no size
                 yield from _open_bytes(read(), name, path.name, options)
-    except (*_DAMAGE, pa.ArrowException) as error:
+    except InputError:
+        raise
+    except (*_DAMAGE, ValueError, pa.ArrowException) as error:
         cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
         raise InputError(f"cannot read {name}: {cause}.") from error
 
