@@ -156,3 +156,22 @@ def test_a_saved_backtest_scores_as_it_did(tmp_path):
 def test_what_cannot_be_scored_is_explained(forecasts, message):
     with pytest.raises(InputError, match=message):
         nextbar.score(forecasts, PRICES)
+
+
+def test_prices_at_another_frequency_are_refused():
+    weekly = forecast_csv(500).assign(time=TIME[505:530:5].to_numpy())
+    for forecasts, prices in ((notebook(CLOSE.shift()), PRICES[::5]), (weekly, PRICES)):
+        with pytest.raises(InputError, match="frequency"):
+            nextbar.score(forecasts, prices)
+
+
+def test_a_column_for_each_series():
+    both = pd.concat([PRICES, PRICES.assign(series="B", close=CLOSE * 2)])
+    wide = pd.DataFrame({"Date": TIME, "A": CLOSE.shift(), "B": 2 * CLOSE.shift()})
+    card = nextbar.score(wide, both)
+    assert (set(card.scores["series"]), card.verdict.lagged) == ({"A", "B"}, True)
+
+
+def test_a_lone_90_percent_range_is_judged():
+    table = pd.DataFrame({"cutoff": TIME, "M": CLOSE, "M-lo-90": CLOSE * 0.995, "M-hi-90": CLOSE * 1.005})
+    assert "too narrow" in str(nextbar.score(table[700:], PRICES).verdict)

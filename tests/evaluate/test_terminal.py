@@ -49,9 +49,9 @@ def test_a_panel_keeps_a_line_for_each_series_and_names_as_text():
     assert len(shown) == 72
     assert max(map(cell_len, shown)) <= 80
     assert "95% range" in shown[1]
-    assert shown[2].startswith("[red]x[/red]")
-    assert "\x1b" not in shown[3]
-    assert shown[-1].split("  ")[0].endswith("66")
+    assert shown[-3].startswith("[red]x[/red]")
+    assert "\x1b" not in shown[-2]
+    assert len({line.split("  ")[0] for line in shown[2:]}) == 70
 
 
 def test_scores_have_a_line_for_each_step_and_model():

@@ -58,7 +58,7 @@ def test_knowing_each_series_drift_is_no_skill_however_significant():
     [
         (12_000, 0.0097, "Yes"),  # a significant miss, but a harmless one
         (2500, 0.007, "No, they are too narrow"),
-        (2500, 0.015, "They are wider"),
+        (2500, 0.015, "No, they are wider"),
         (560, 0.01, "Too little data"),  # no fault found, but none ruled out
     ],
 )
@@ -94,5 +94,6 @@ def test_no_backtest_and_no_movement_are_too_little_to_tell():
     assert "Too little data to tell" in str(judge({}))
     ledgers = {"A": ledger_of(np.zeros(900), normal(0, 1e-6, 900))}
     assert answer(judge(ledgers), "direction") == "Too little data to tell"
+    assert answer(judge(ledgers), "trusted") == "Hard to say"
     assert not judge(ledgers).range_skill
     assert len(overall_table(ledgers)) == 2

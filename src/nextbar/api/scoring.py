@@ -12,6 +12,7 @@ from nextbar.api.reading import load_prices
 from nextbar.data.findings import some
 from nextbar.data.options import ReadOptions
 from nextbar.data.prices import Prices
+from nextbar.data.vocabulary import fold
 from nextbar.errors import InputError
 from nextbar.evaluate.forecast_files import read_forecasts
 from nextbar.evaluate.matching import Forecasts, match_forecasts
@@ -47,10 +48,11 @@ def load_forecasts(
     loaded = load_prices(prices, reading)
     forecasts = match_forecasts(frame, loaded, chosen)
     models = list(forecasts.levels)
-    if chosen.model and len(models) > 1:
-        if chosen.model not in models:
+    if chosen.model:
+        named = [model for model in models if fold(model) == fold(chosen.model)]
+        if not named:
             raise InputError(f"there is no model {chosen.model!r}.\nChoose from {some(models, most=12)}.")
-        models = [chosen.model]
+        models = named[:1]
     return forecasts, ["nextbar"] if {"nextbar", "network"} <= set(models) else models, loaded
 
 

@@ -18,6 +18,7 @@ from nextbar.pipeline.blocks import Block
 from nextbar.settings import LEVELS
 
 RANGES = {80: (0.1, 0.9), 95: (0.025, 0.975)}
+_ENDS = RANGES | {90: (0.05, 0.95)}  # which stands in where a file has neither of those
 BOUNDS = (0.025, 0.1, 0.9, 0.975)
 _BY_STEP = ("outcome", "bounds", "median", "pinball", "rise", "under", "up_to")
 _BY_ORIGIN = ("time", "bar", *_BY_STEP)
@@ -56,7 +57,8 @@ class Ledger:
 
     @property
     def ranges(self) -> list[int]:
-        return [size for size, ends in RANGES.items() if set(ends) <= set(self.levels)]
+        given = [size for size, ends in _ENDS.items() if set(ends) <= set(self.levels)]
+        return [size for size in given if size in RANGES] or given
 
     @property
     def overlap(self) -> int:
@@ -67,7 +69,7 @@ class Ledger:
 
     def missed(self, size: int) -> NDArray[np.bool_]:
         """Whether the outcome fell outside a range. Its ends belong to it."""
-        low, high = map(self.levels.index, RANGES[size])
+        low, high = map(self.levels.index, _ENDS[size])
         return (self.up_to <= low) | (self.under > high)
 
 
@@ -96,7 +98,7 @@ def open_ledger(
     stacked = np.stack([moves.swapaxes(0, 1) for moves in quantiles.values()], axis=1, dtype=np.float32)
     outcome = np.ascontiguousarray(asset.outcomes(origins, np.array(steps)).T, np.float32)
     loss = losses(stacked, np.broadcast_to(outcome[:, None], stacked.shape[:-1]), levels)
-    settled = np.isfinite(loss.pinball).all(axis=1)
+    settled = np.isfinite(loss.pinball.sum(axis=1))
     column = dict(zip(levels, np.moveaxis(stacked, -1, 0), strict=True))
     summed = {"crps": loss.crps} if levels == LEVELS else {}
     for size, (low, high) in RANGES.items():

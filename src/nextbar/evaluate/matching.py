@@ -20,6 +20,7 @@ from nextbar.settings import LEVELS, LONGEST_HORIZON
 logger = logging.getLogger(__name__)
 
 _PERIODS = {"weekly": "W", "monthly": "M", "quarterly": "Q", "yearly": "Y"}
+_MOST_SLIP = 2.5  # between the steps counted and the bars between the dates; holidays cause less
 _ABSENT, _TO_COME = -1, -2
 
 
@@ -45,6 +46,8 @@ def match_forecasts(frame: pd.DataFrame, prices: Prices, options: FileOptions) -
     if frame.empty:
         raise InputError("the forecasts have no row with both a date and a number.")
     histories = {history.name: history for history in prices.histories}
+    if "series" not in frame and len(histories) > 1 and frame["model"].isin(histories).all():
+        frame = frame.assign(series=frame["model"], model="forecast")  # a column for each series
     timescale, placed = TIMESCALES[prices.frequency.unit], {}
     lone = ("origin" in frame) + ("time" in frame) + ("step" in frame) == 1
     absent = pending = 0
@@ -116,6 +119,7 @@ def _origins_and_steps(
     notes: dict[str, None],
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     bars = {key: _bars(rows, key, time, prices) for key in ("origin", "time") if key in rows}
+    _refuse_other_bars(rows, bars, time, prices)
     if len(bars) == 2 and "step" not in rows:
         return bars["origin"], np.where(bars["time"] >= 0, bars["time"] - bars["origin"], bars["time"])
     # A count of bars is trusted over a future date, which may have turned out to be a holiday.
@@ -140,6 +144,23 @@ def _origins_and_steps(
         f"Read each date as the bar forecast, from{ahead} earlier. --dated origin and --step change that."
     ] = None
     return np.where(bar >= step, bar - step, np.minimum(bar, _ABSENT)), step
+
+
+def _refuse_other_bars(
+    rows: pd.DataFrame, bars: dict[str, NDArray[np.int64]], time: NDArray[np.datetime64], prices: Prices
+) -> None:
+    """Daily forecasts that are read as weekly ones would seem to know most of each week."""
+    key = next(iter(bars))
+    later = (rows[key].dt.tz_localize(None) > time[0]).to_numpy()
+    differ = (later & (bars[key] == _ABSENT)).sum() > (bars[key] >= 0).sum() > 0
+    if len(bars) == 2 and "step" in rows and (known := np.minimum(*bars.values()) >= 0).any():
+        apart, step = (bars["time"] - bars["origin"])[known].sum(), rows["step"][known].sum()
+        differ |= not step / _MOST_SLIP < apart < step * _MOST_SLIP
+    if differ:
+        raise InputError(
+            f"the dates in {rows['file'].iloc[0]} do not follow the bars of these {prices.frequency.label} prices.\n"
+            "Pass prices at the frequency that was forecast."
+        )
 
 
 def _bars(rows: pd.DataFrame, key: str, time: NDArray[np.datetime64], prices: Prices) -> NDArray[np.int64]:

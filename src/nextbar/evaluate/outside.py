@@ -90,7 +90,10 @@ def copies_the_past(ledgers: Ledgers, forecasts: Forecasts) -> Answer | None:
         path = np.nancumsum(asset.change)
         earlier = path[np.maximum(own.bar - np.arange(_FURTHEST_LAG + 1)[:, None], 0)] - path[own.bar]
         misses = own.median[0] - np.vstack([own.outcome, earlier])
-        distances.append(ratio(misses[1:].std(axis=1), misses[0].std()) + 1e-9)
+        spreads = np.abs(misses - np.median(misses, axis=1, keepdims=True)).mean(
+            axis=1
+        )  # a bias is no excuse
+        distances.append(ratio(spreads[1:], spreads[0]) + 1e-9)
         ends = asset.prices(own.bar, np.stack([own.median[0], 0 * own.outcome, own.outcome], axis=1)[:, None])
         errors.append(np.sqrt(np.mean((ends[:, 0, :2] - ends[:, 0, 2:]) ** 2, axis=0)))
     if not distances:

@@ -15,7 +15,8 @@ from nextbar.evaluate.scores import averages, directions, ratio
 from nextbar.evaluate.significance import Dates, Estimate, Floats, dated_mean, holm
 
 FEWEST_TO_RANK = 5  # series on one date
-_FIRST_STEP_SHARE = 0.8
+_FIRST_STEP_SHARE = 0.8  # of the chance of a false claim
+_RANKED_AT_ONCE = 500_000
 
 
 class Pool:
@@ -113,12 +114,16 @@ class Pool:
         grids = np.full((2, len(self.ledgers), crowded.sum() + 1), np.nan, np.float32)
         for column, (ledger, places) in enumerate(zip(self.ledgers, self.dates.places, strict=True)):
             grids[:, column, row[places]] = ledger.median[0], ledger.outcome
-        middle = (self.counts[crowded] + 1) / 2
-        calls, outcomes = (
-            np.nan_to_num(pd.DataFrame(grid[:, :-1]).rank().to_numpy() - middle) for grid in grids
-        )
-        spread = np.linalg.norm(calls, axis=0) * np.linalg.norm(outcomes, axis=0)
-        return dated_mean(np.nan_to_num(ratio((calls * outcomes).sum(axis=0), spread)), self.overlap)
+        # A few dates at a time, since ranking takes several times the memory of what is ranked.
+        batches = np.array_split(grids[..., :-1], grids.size // _RANKED_AT_ONCE + 1, axis=-1)
+        return dated_mean(np.concatenate([_spearman(*batch) for batch in batches]), self.overlap)
+
+
+def _spearman(first: NDArray[Any], second: NDArray[Any]) -> Floats:
+    """Of each column; zero where one side is all ties."""
+    middle = (np.count_nonzero(~np.isnan(first), axis=0) + 1) / 2
+    a, b = (np.nan_to_num(pd.DataFrame(own).rank().to_numpy() - middle) for own in (first, second))
+    return np.nan_to_num(ratio((a * b).sum(axis=0), np.linalg.norm(a, axis=0) * np.linalg.norm(b, axis=0)))
 
 
 def pools(ledgers: Ledgers, chosen: Mapping[str, NDArray[np.bool_]] | None = None) -> list[Pool]:

@@ -84,7 +84,7 @@ def sharpe(returns: Floats, rival: Floats | None = None) -> Estimate:
     return dated_mean(influence(returns) - (0 if rival is None else influence(rival)))
 
 
-def drawdown(equity: Floats) -> Floats:
+def drawdown(equity: NDArray[Any]) -> Floats:
     """The fall from the highest value so far, counting the 1 that it began with."""
     return equity / np.maximum(np.maximum.accumulate(equity), 1) - 1
 

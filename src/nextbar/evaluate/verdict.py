@@ -13,9 +13,10 @@ from nextbar.evaluate.tables import baselines
 
 YES, NO, UNKNOWN = "Yes", "No", "Too little data to tell"
 LABELS = {"random_walk": "the random walk", "garch": "GARCH", "ets": "ETS", "theta": "Theta"}
-TOLERANCES = {80: 0.04, 95: 0.025}  # of a range's coverage, within which a miss is harmless
+TOLERANCES = {80: 0.04, 90: 0.03, 95: 0.025}  # of a range's coverage, within which a miss is harmless
 
 _CLAIMS = {"random_walk": "range_skill", "garch": "beats_garch", NO_CHANGE: "beats_no_change"}
+_HINDSIGHT = "the best fixed range, in hindsight, did as well"
 _LEAST_EDGE = 0.01  # of the hit rate over the base rate
 _VAGUEST = 0.05  # while a gain this large cannot be ruled out, finding none is not a no
 _MOST_REPEATS = 0.1  # above the promised rate of misses, just after a miss
@@ -118,12 +119,13 @@ def _against(steps: list[Pool], rival: str, level: float) -> tuple[Answer, bool]
     if not gap:
         return Answer(question, NO, f"{_ahead([steps[shown]])} its {loss} was the same."), False
     if won.any():
-        worse = f" It was clearly worse {_ahead(steps, lost)}." if lost.any() else ""
-        return Answer(question, _yes(steps, won), f"{reason}.{worse}"), bool(lost.any())
+        reason += f". It was clearly worse {_ahead(steps, lost)}" if lost.any() else ""
+        reason += f". {_ahead(steps, ahead & ~won)} {_HINDSIGHT}" if (ahead & ~won).any() else ""
+        return Answer(question, _yes(steps, won), f"{reason}."), bool(lost.any())
     if lost.any():
         return Answer(question, "No, it is worse", f"{reason}."), True
     if ahead.any():
-        return Answer(question, NO, f"{reason}, but the best fixed range, in hindsight, did as well."), False
+        return Answer(question, NO, f"{reason}, but {_HINDSIGHT}."), False
     answer = UNKNOWN if not margin - gap <= _VAGUEST else "Not clearly" if gap < 0 else NO
     return Answer(question, answer, f"{reason}, which could be luck."), False
 
@@ -145,13 +147,13 @@ def _trust(steps: list[Pool]) -> Answer:
         for size, own in zip(sizes, excess[shown], strict=True)
     )
     reason = f"{_ahead([steps[shown]])} {' and '.join(held)} of outcomes."
-    if narrow.any():
-        return Answer(question, f"No, they are too narrow {_ahead(steps, narrow)}", reason)
-    if wide.any():
-        still = np.mean([np.mean(ledger.outcome == 0) for ledger in steps[shown].ledgers])
-        if still > tolerance.max():
-            reason += f" The price stood still in {still:.0%} of them."
-        return Answer(question, f"They are wider than needed {_ahead(steps, wide)}", reason)
+    still = np.mean([np.mean(ledger.outcome == 0) for ledger in steps[shown].ledgers])
+    if not narrow.any() and wide.any() and still > excess[shown].max():
+        return Answer(question, "Hard to say", f"{reason} But in {still:.0%} of them the price stood still.")
+    for fault, found in (("too narrow", narrow), ("wider than needed", wide)):
+        if found.any():
+            start = f"Only {_ahead(steps, sound)};" if sound.any() else f"{NO},"
+            return Answer(question, f"{start} they are {fault} {_ahead(steps, found)}", reason)
     doubt = np.where(sound[:, None], 0, np.abs(excess) / tolerance)
     step, size = np.unravel_index(doubt.argmax(), doubt.shape)
     if doubt.max() > 1 and step != shown:
@@ -177,6 +179,6 @@ def _ahead(steps: list[Pool], chosen: np.ndarray | None = None) -> str:
     """As in "1, 5 and 21 bars ahead"."""
     *others, last = (pool.step for i, pool in enumerate(steps) if chosen is None or chosen[i])
     if len(others) > 3:
-        return f"at {len(others) + 1} of the steps from {others[0]} to {last}"
+        return f"{others[0]} to {last} bars ahead ({len(others) + 1} of the steps)"
     listed = f"{', '.join(map(str, others))} and " if others else ""
     return f"{listed}{count(last, 'bar')} ahead"

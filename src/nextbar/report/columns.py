@@ -1,7 +1,7 @@
 """Terminal tables that never wrap or cut a number: they give up their least needed columns instead."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from rich.cells import cell_len
@@ -17,7 +17,7 @@ _MOST_DIGITS = 9
 
 @dataclass(frozen=True)
 class Columns:
-    cells: dict[str, Sequence[str]]  # by heading; a column of blanks is left out
+    cells: Mapping[str, Sequence[str]]  # by heading; a column of blanks is left out
     names: str  # the heading of users' text, which is shortened to fit
     spare: Sequence[str] = ()  # headings to leave out where there is no room, in that order
     bold: Sequence[int] = ()  # rows

@@ -22,7 +22,7 @@ def forecast_lines(forecast: pd.DataFrame, steps: Sequence[int]) -> Group:
     """One series step by step, or many at the horizon."""
     horizon, several = int(forecast["step"].max()), forecast["series"].nunique() > 1
     shown = forecast[forecast["step"].isin([horizon] if several else [*range(_FIRST_STEPS + 1), *steps])]
-    rest, shown = len(shown) - _MOST_SERIES, shown.head(_MOST_SERIES)
+    rest, shown = len(shown) - _MOST_SERIES, shown.sort_values(["series", "step"]).head(_MOST_SERIES)
     dates, origins = times_as_text(shown["time"]), times_as_text(shown["origin"])
     levels = shown[["base", "q0.5", "q0.1", "q0.9", "q0.025", "q0.975"]].to_numpy()
     spreads = levels[:, 3] - levels[:, 2]
