@@ -22,7 +22,7 @@ import torch
 from nextbar.engine.losses import squared_error
 from nextbar.engine.optimisers import Optimiser
 from nextbar.engine.population import Architecture, Population, random_stream
-from nextbar.engine.quantiles import QuantileHead
+from nextbar.engine.quantiles import QuantileHead, Response
 from nextbar.engine.sampling import Batch, Rows, Windows
 from nextbar.engine.stopping import after
 from nextbar.engine.threads import map_groups
@@ -30,7 +30,7 @@ from nextbar.engine.training import train
 
 CORES = torch.get_num_threads()
 INPUTS, OUTPUTS, ROUNDS, ROUND_SECONDS = 16, 16, 7, 0.25
-HEAD = QuantileHead(tuple(np.linspace(0.01, 0.99, 15)), (1.0,) * 5)
+HEAD = QuantileHead(tuple(np.linspace(0.01, 0.99, 15)), (Response(tuple(np.linspace(-2, 2, 15))),) * 6)
 NO_SLOWER = 1 / 1.1
 
 
@@ -73,7 +73,7 @@ SWEEP = [
 
 def make_rows():
     rng = np.random.default_rng(0)
-    inputs, targets = (rng.normal(size=(10_000, width)).astype(np.float32) for width in (INPUTS, 5))
+    inputs, targets = (rng.normal(size=(10_000, width)).astype(np.float32) for width in (INPUTS, 6))
     return Rows(inputs, targets, np.zeros(targets.shape, np.int64), np.array([0]))
 
 

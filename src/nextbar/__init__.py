@@ -8,7 +8,7 @@ from nextbar.errors import InputError
 if TYPE_CHECKING:
     from nextbar.api.backtesting import Backtest, backtest
     from nextbar.api.forecast import Forecast
-    from nextbar.api.forecaster import Forecaster
+    from nextbar.api.forecaster import Forecaster, load
     from nextbar.api.reading import read
     from nextbar.api.scoring import Scorecard, score
     from nextbar.api.trading import Trades, trade
@@ -21,6 +21,7 @@ __all__ = [
     "Scorecard",
     "Trades",
     "backtest",
+    "load",
     "read",
     "score",
     "trade",
@@ -32,6 +33,7 @@ _MODULES = {
     "backtest": "backtesting",
     "Forecast": "forecast",
     "Forecaster": "forecaster",
+    "load": "forecaster",
     "read": "reading",
     "Scorecard": "scoring",
     "score": "scoring",

@@ -16,3 +16,7 @@ def require(module: str, extra: str) -> ModuleType:
         raise InputError(
             f'this needs the {error.name} package, which is not installed.\nRun: pip install "nextbar[{extra}]"'
         ) from error
+
+
+class LookAheadError(InputError):
+    """A user's own feature depends on later data."""

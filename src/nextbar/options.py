@@ -26,6 +26,11 @@ def names(kind: Any) -> list[str]:
     return [declared.name for declared in fields(kind)]
 
 
+def take(kind: Any, values: dict[str, Any]) -> dict[str, Any]:
+    """Remove and return the values that belong to `kind`."""
+    return {name: values.pop(name) for name in names(kind) if name in values}
+
+
 def validate(kind: type[Options], values: Mapping[str, Any]) -> Options:
     """Build `kind` from loosely typed values, or say which option is wrong."""
     from pydantic import TypeAdapter, ValidationError

@@ -4,11 +4,11 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Literal
 
 from nextbar.errors import InputError
-from nextbar.options import option, validate
+from nextbar.options import names, option, validate
 
 LEVELS = (0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.975, 0.99)
 QUANTILE_COLUMNS = tuple(f"q{level}" for level in LEVELS)
@@ -25,6 +25,21 @@ class Settings:
     refit_every: int | None = option(
         None, "Bars between refits. By default they spread out as the history grows.", ge=1, metavar="BARS"
     )
+    features: tuple[Any, ...] = option(
+        (),
+        "Groups of inputs, columns of the file, or FILE.py:FUNCTION. +NAME and -NAME change the default groups.",
+        metavar="NAME,NAME",
+    )
+    covariates: tuple[Any, ...] = option(
+        (),
+        "An outside series, joined as of when it was published. Repeat for more.",
+        metavar="FILE",
+        flag="with",
+    )
+    lag: tuple[str, ...] = option(
+        (), "Days from the end of a covariate's period to its publication.", metavar="[NAME=]DAYS"
+    )
+    events: tuple[Any, ...] = option((), "Dates known in advance, such as earnings.", metavar="FILE")
     seed: int = option(0, "The same seed gives the same forecast.")
     device: str = option("auto", "Where to train: auto, cpu, cuda or cuda:N.", metavar="NAME")
     members: int = option(8, "Networks averaged in each fit.", ge=1, le=1024)
@@ -43,7 +58,9 @@ class Settings:
     iterations: int | None = option(
         None, "Training steps for each network. By default they grow with the data.", ge=1, le=1_000_000
     )
-    learning_rate: float = option(0.005, "The peak learning rate.", gt=0, allow_inf_nan=False)
+    learning_rate: float | None = option(
+        None, "The peak learning rate. By default it grows with the data.", gt=0, allow_inf_nan=False
+    )
     weight_decay: float = option(0.05, "AdamW's weight decay.", ge=0, allow_inf_nan=False)
     patience: int = option(
         0, "Hold out the latest 15% and stop a network after this many steps without gain on it.", ge=0
@@ -54,25 +71,43 @@ class Settings:
         if any(not 1 <= step <= LONGEST_HORIZON for step in self.steps):
             raise ValueError(f"--steps must each be from 1 to {LONGEST_HORIZON}, as in --steps 1,5,21.")
 
+    def described(self) -> dict[str, Any]:
+        return {name: describe(getattr(self, name)) for name in names(self)}
+
+
+def describe(value: Any) -> Any:
+    """A setting as plain JSON: a function by its name, and a frame by its type."""
+    if isinstance(value, tuple):
+        return [describe(item) for item in value]
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, date | PurePath):
+        return str(value)
+    return (
+        getattr(value, "__name__", type(value).__name__) if callable(value) else f"<{type(value).__name__}>"
+    )
+
 
 def make_settings(values: Mapping[str, Any], config: str | Path | None = None) -> Settings:
     """Checked settings from `values`, over those of a TOML file."""
     merged = {**_read_config(Path(config)), **values} if config else dict(values)
-    if "steps" in merged:
-        merged["steps"] = _as_list(merged["steps"])
-    return validate(Settings, {name: value for name, value in merged.items() if value is not None})
+    merged = {name: value for name, value in merged.items() if value is not None}
+    if isinstance(merged.get("lag"), Mapping):
+        merged["lag"] = [f"{name}={days}" for name, days in merged["lag"].items()]
+    for name in merged.keys() & {"steps", "features", "lag", "covariates", "events"}:
+        several = isinstance(merged[name], list | tuple | range | set) or (
+            name == "steps" and hasattr(merged[name], "ndim")
+        )
+        items = list(merged[name]) if several else [merged[name]]
+        items = [str(item) for item in items] if name == "lag" else items
+        merged[name] = (
+            items if name in ("covariates", "events") else [part for item in items for part in _split(item)]
+        )
+    return validate(Settings, merged)
 
 
-def _as_list(value: Any) -> Any:
-    """Accept `5`, `"1,5"` and repeated flags wherever a list is meant."""
-    if value is None:
-        return None
-    items = [value] if isinstance(value, str) or not hasattr(value, "__iter__") else value
-    return [part for item in items for part in (_split(item) if isinstance(item, str) else [item])]
-
-
-def _split(text: str) -> list[str]:
-    return [part.strip() for part in text.split(",")]
+def _split(item: Any) -> list[Any]:
+    return [part.strip() for part in item.split(",") if part.strip()] if isinstance(item, str) else [item]
 
 
 def _read_config(path: Path) -> dict[str, Any]:
@@ -82,4 +117,15 @@ def _read_config(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read {path}: {error.strerror}.") from error
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
-    return {name.replace("-", "_"): value for name, value in table.items()}
+    return {
+        "covariates" if name == "with" else name.replace("-", "_"): value for name, value in table.items()
+    }
+
+
+@dataclass(frozen=True)
+class Questions:
+    """What to ask of a forecast, beyond its quantiles."""
+
+    what_if: tuple[str, ...] = option(
+        (), "Also forecast as if a covariate had just changed, as RATE=+1 or CPI=+5%.", metavar="NAME=CHANGE"
+    )

@@ -15,7 +15,7 @@ from nextbar.engine.cells import CELLS
 from nextbar.engine.cpu.vectors import LANES
 from nextbar.engine.optimisers import Optimiser
 from nextbar.engine.population import Architecture, Population, random_stream
-from nextbar.engine.quantiles import QuantileHead
+from nextbar.engine.quantiles import QuantileHead, Response
 from nextbar.engine.recurrence import recur
 from nextbar.engine.sampling import Batch
 
@@ -142,8 +142,9 @@ def test_activations_are_accurate_and_pass_nan_on(cell, exact):
 @pytest.mark.parametrize("seed", range(4))
 def test_the_fused_pinball_loss(seed):
     rng = np.random.default_rng(seed)
-    count, levels = int(rng.integers(1, 8)), np.sort(rng.uniform(0.01, 0.99, rng.integers(1, 16)))
-    head = QuantileHead(tuple(levels), tuple(rng.uniform(0.2, 1, count)), centre_gain=0.3)
+    count, levels = int(rng.integers(1, 12)), np.sort(rng.uniform(0.01, 0.99, rng.integers(1, 16)))
+    responses = [Response(tuple(4 * levels - 2), *rng.uniform(0.2, 1, 6)) for _ in range(count)]
+    head = QuantileHead(tuple(levels), tuple(responses))
     outputs = torch.tensor(rng.normal(size=(3, 11, 7, head.outputs)), requires_grad=True)
     constants = torch.tensor(
         np.sort(rng.normal(0, 0.1, (3, count, len(levels)))).reshape(3, 1, -1), requires_grad=True
@@ -157,7 +158,9 @@ def test_the_fused_pinball_loss(seed):
     by_definition = torch.maximum(errors * torch.tensor(levels), errors * torch.tensor(levels - 1)).mean(
         dim=4
     )
-    by_definition = by_definition.nanmean(dim=(1, 2)).nan_to_num() @ torch.tensor(head.importance)
+    by_definition = by_definition.nanmean(dim=(1, 2)).nan_to_num() @ torch.tensor(
+        [target.importance for target in responses]
+    )
     portable, fused = (
         head.loss(outputs, targets, constants),
         head.loss(outputs.float(), targets.float(), constants.float()),

@@ -16,14 +16,14 @@ from nextbar.engine.cpu.buffers import empty, recycling
 from nextbar.engine.losses import squared_error
 from nextbar.engine.optimisers import Optimiser, one_cycle
 from nextbar.engine.population import Architecture, Population, random_stream
-from nextbar.engine.quantiles import QuantileHead
+from nextbar.engine.quantiles import QuantileHead, Response
 from nextbar.engine.recurrence import recur
 from nextbar.engine.sampling import Batch, Rows, Windows
 from nextbar.engine.stopping import EarlyStopping, after
 from nextbar.engine.threads import map_groups
 from nextbar.engine.training import evaluate, train
 
-HEAD = QuantileHead((0.1, 0.5, 0.9), (1.0,))
+HEAD = QuantileHead((0.1, 0.5, 0.9), (Response((-1.0, 0.0, 1.0)),))
 SMALL = Architecture(3, HEAD.outputs, hidden=12, constants=HEAD.constants)
 
 

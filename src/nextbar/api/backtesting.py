@@ -12,17 +12,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nextbar.api.job import Job, separate
+from nextbar.api.job import Job
 from nextbar.api.reading import load_prices
+from nextbar.data.options import ReadOptions
 from nextbar.errors import InputError
 from nextbar.evaluate.ledger import keep_ledgers
 from nextbar.evaluate.scores import score_table
 from nextbar.evaluate.tables import overall_table
 from nextbar.evaluate.verdict import Verdict, judge
+from nextbar.options import take
+from nextbar.pipeline.blending import Blender
 from nextbar.pipeline.blocks import Block
-from nextbar.pipeline.lineup import lineup
 from nextbar.pipeline.tables import prediction_schema, prediction_tables, stamped
-from nextbar.pipeline.walk_forward import Fitted, fit_folds, walk
+from nextbar.pipeline.walk_forward import Fitted, blended, fit_folds, walk
 from nextbar.report.files import Writer, write_csv, write_files
 from nextbar.settings import make_settings
 
@@ -35,16 +37,19 @@ def backtest(prices: Any, *, config: str | Path | None = None, **options: Any) -
     `prices` is anything that `nextbar.read` takes. `options` are the settings, such as `steps`, `start`
     and `refit_every`, and the options of `read`. `config` is a TOML file of settings.
     """
-    reading, given = separate(options)
-    settings = make_settings(given, config)
+    reading = take(ReadOptions, options)
+    settings = make_settings(options, config)
     job = Job.of(load_prices(prices, reading), settings)
     if not job.plan.folds:
         raise InputError(
             f"the history is too short to backtest: the first {job.plan.bars_needed} bars go to training.\n"
             "Use a longer history, or shorter --steps."
         )
-    models = lineup(settings, job.panel.timescale, job.plan.steps[-1])
-    return Backtest(job, fit_folds(models, job.panel, job.plan.folds))
+    return Backtest(job, fit_folds(job.lineup.models, job.panel, job.plan.folds))
+
+
+def versions() -> dict[str, str]:
+    return {name: version(name) for name in ("nextbar", "torch", "numba", "numpy", "pandas", "arch")}
 
 
 class Backtest:
@@ -53,6 +58,7 @@ class Backtest:
     def __init__(self, job: Job, fits: Sequence[Fitted]) -> None:
         self.job, self._fits = job, fits
         self._kept: list[Block] | None = []
+        self.blender = job.lineup.blender(job.plan.steps)
         self.ledgers = keep_ledgers(self._first_walk())
 
     @cached_property
@@ -80,20 +86,26 @@ class Backtest:
     def summary(self) -> dict[str, Any]:
         """The contents of summary.json."""
         job = self.job
-        refits = stamped([fold.cutoff for fold in job.plan.folds], job.prices.timezone)
-        settings = asdict(job.settings) | {"horizon": job.plan.horizon, "steps": job.plan.steps}
-        summary = {
-            "verdict": asdict(self.verdict),
-            "series": job.plan.live.series,
-            "frequency": job.prices.frequency.label,
+        refits = stamped(
+            [fold.cutoff for fold in job.plan.folds if fold.cutoff >= job.plan.start], job.prices.timezone
+        )
+        return self.digest | {
+            "series": list(job.plan.live.series),
             "refits": [time.isoformat() for time in refits],
             "notes": job.notes,
-            "settings": settings,
-            "versions": {
-                name: version(name) for name in ("nextbar", "torch", "numba", "numpy", "pandas", "arch")
-            },
+            "settings": job.settings.described()
+            | {"horizon": job.plan.horizon, "steps": list(job.plan.steps)},
+            "versions": versions(),
         }
-        return json.loads(json.dumps(summary, default=str))
+
+    @property
+    def digest(self) -> dict[str, Any]:
+        """The verdict and the overall scores as plain JSON, which a saved model keeps."""
+        return {
+            "verdict": json.loads(json.dumps(asdict(self.verdict))),
+            "overall": json.loads(self.overall.to_json(orient="records", double_precision=15)),
+            "frequency": self.job.prices.frequency.label,
+        }
 
     def report(self, path: str | Path) -> None:
         """Write the report: one HTML file that needs no network."""
@@ -118,15 +130,20 @@ class Backtest:
             "report.html": page,
         }
 
+    def _walk(self, blender: Blender) -> Iterator[Block]:
+        blocks = (blended(block, blender) for block in walk(self._fits, self.job.panel))
+        return (block for block in blocks if block.fold.cutoff >= self.job.plan.start)
+
     def _first_walk(self) -> Iterator[Block]:
         size = 0
-        for block in walk(self._fits, self.job.panel):
+        for block in self._walk(self.blender):
             size += sum(quantiles.nbytes for quantiles in block.quantiles.values())
             self._kept = [*self._kept, block] if self._kept is not None and size <= _KEPT_BYTES else None
             yield block
 
     def _tables(self) -> Iterator[pa.Table]:
-        for block in walk(self._fits, self.job.panel) if self._kept is None else self._kept:
+        again = self.job.lineup.blender(self.job.plan.steps)
+        for block in self._walk(again) if self._kept is None else self._kept:
             yield from prediction_tables(block, self.job.prices.timezone)
 
     def _write_predictions(self, path: Path) -> None:

@@ -1,17 +1,15 @@
 """From what a user passes to what the pipeline takes."""
 
 import logging
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
+from nextbar.api.inputs import load_covariates, make_panel
 from nextbar.data.findings import some
-from nextbar.data.options import ReadOptions
 from nextbar.data.prices import Prices
-from nextbar.data.selection import _bound as moment
+from nextbar.data.selection import moment_of
+from nextbar.features.drivers import Covariate
 from nextbar.features.panel import Panel
-from nextbar.features.timescales import TIMESCALES
-from nextbar.options import names
+from nextbar.pipeline.lineup import Lineup
 from nextbar.pipeline.plan import Plan, make_plan
 from nextbar.settings import Settings
 
@@ -22,23 +20,28 @@ logger = logging.getLogger(__name__)
 class Job:
     prices: Prices
     panel: Panel
+    covariates: dict[str, Covariate]
     settings: Settings
     plan: Plan
+    lineup: Lineup
     notes: list[str]
 
     @classmethod
     def of(cls, prices: Prices, settings: Settings) -> "Job":
-        panel = Panel.of(prices.histories, TIMESCALES[prices.frequency.unit])
-        start = None if settings.start is None else moment(settings.start, "--start", prices.timezone)
+        covariates = load_covariates(prices, settings)
+        panel = make_panel(prices, settings, covariates)
+        start = None if settings.start is None else moment_of(settings.start, "--start", prices.timezone)
         plan = make_plan(panel, settings, start, prices.frequency.label)
         notes = []
         if short := [name for name in panel.series if name not in set(plan.live.series)]:
             notes.append(f"Left out for having fewer than {plan.bars_needed} bars: {some(short)}.")
             logger.info(notes[-1])
-        return cls(prices, panel, settings, plan, prices.notes + notes)
-
-
-def separate(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The options about reading, then all the others."""
-    reading = {name: value for name, value in options.items() if name in names(ReadOptions)}
-    return reading, {name: value for name, value in options.items() if name not in reading}
+        return cls(
+            prices,
+            panel,
+            covariates,
+            settings,
+            plan,
+            Lineup.of(settings, panel.timescale, plan.steps[-1]),
+            prices.notes + notes,
+        )

@@ -25,13 +25,15 @@ Config = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Settings
 def with_flags(**panels: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Add a flag for every field of each dataclass, under its keyword as a heading in the help.
 
+    A tuple of a dataclass and some names adds only those fields.
+
     The command's `**options` receives only the flags that were given, unchecked, so that the
     dataclass stays the one place for defaults and validation.
     """
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
-        added = [_parameter(field, panel) for panel, kind in panels.items() for field in fields(kind)]
+        added = [_parameter(field, panel) for panel, kind in panels.items() for field in _fields(kind)]
         optional = {parameter.name for parameter in added}
 
         @functools.wraps(command)
@@ -45,9 +47,14 @@ def with_flags(**panels: Any) -> Callable[[Callable[..., None]], Callable[..., N
     return decorate
 
 
+def _fields(kind: Any) -> list[Field[Any]]:
+    kind, *chosen = kind if isinstance(kind, tuple) else (kind,)
+    return [field for field in fields(kind) if not chosen or field.name in chosen]
+
+
 def _parameter(field: Field[Any], panel: str) -> inspect.Parameter:
     kinds = (field.type, *get_args(field.type))
-    name = flag(field.name)
+    name = flag(field.metadata.get("flag", field.name))
     given: Any = str | None
     if bool in kinds:
         given, name = bool | None, f"{name}/--no-{name[2:]}"

@@ -1,20 +1,20 @@
-"""`nextbar forecast`, `backtest` and `demo`."""
+"""The commands that train or forecast."""
 
-import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Any
 
-from nextbar.cli.console import messages, progress_bars, results
+import typer
+
+from nextbar.cli.console import messages, progress_bars
 from nextbar.cli.flags import AsJson, Config, Folder, Sources, with_flags
+from nextbar.cli.results import deliver_backtest, deliver_forecast, show_evidence
 from nextbar.data.options import ReadOptions
+from nextbar.options import take, validate
 from nextbar.report.text import plain
-from nextbar.settings import Settings
-
-if TYPE_CHECKING:
-    from nextbar import Backtest, Forecast
+from nextbar.settings import Questions, Settings
 
 
-@with_flags(Settings=Settings, Reading=ReadOptions)
+@with_flags(Questions=Questions, Settings=Settings, Reading=ReadOptions)
 def forecast(
     sources: Sources, out: Folder = None, as_json: AsJson = False, config: Config = None, **options: Any
 ) -> None:
@@ -22,7 +22,7 @@ def forecast(
     _forecast(sources, out, as_json, config, options)
 
 
-@with_flags(Settings=Settings)
+@with_flags(Questions=Questions, Settings=Settings)
 def demo(out: Folder = None, as_json: AsJson = False, config: Config = None, **options: Any) -> None:
     """Forecast the S&P 500 from the 1999 to 2018 prices that the arch package ships."""
     from arch.data import sp500
@@ -39,37 +39,56 @@ def backtest(
 
     with progress_bars():
         result = nextbar.backtest(sources, config=config, **options)
-    _deliver(None, result, out, as_json)
+    deliver_backtest(result, out, as_json)
+
+
+@with_flags(Settings=Settings, Reading=ReadOptions)
+def train(
+    sources: Sources,
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="The file to write.")] = Path("model.nextbar"),
+    as_json: AsJson = False,
+    config: Config = None,
+    **options: Any,
+) -> None:
+    """Backtest and fit, and save the model for `predict`."""
+    from nextbar.pipeline.archive import check_replaceable
+
+    check_replaceable(out)
+    model = _fit(sources, config, options)
+    model.save(out)
+    show_evidence(model.evidence.summary, as_json)
+    messages.print(plain(f"Saved the model as {out}."), soft_wrap=True)
+
+
+@with_flags(
+    Questions=Questions,
+    Settings=(Settings, "features", "covariates", "events", "device"),
+    Reading=ReadOptions,
+)
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `train` wrote.")],
+    sources: Sources,
+    out: Folder = None,
+    as_json: AsJson = False,
+    **options: Any,
+) -> None:
+    """Forecast from newer prices with a saved model, without training."""
+    import nextbar
+
+    questions, reading = validate(Questions, take(Questions, options)), take(ReadOptions, options)
+    deliver_forecast(nextbar.load(model, **options).predict(sources, **reading), questions, out, as_json)
 
 
 def _forecast(
     prices: Any, out: Path | None, as_json: bool, config: Path | None, options: dict[str, Any]
 ) -> None:
-    from nextbar import Forecaster
-    from nextbar.api.job import separate
+    questions = validate(Questions, take(Questions, options))
+    deliver_forecast(_fit(prices, config, options).predict(), questions, out, as_json)
 
-    reading, settings = separate(options)
+
+def _fit(prices: Any, config: Path | None, options: dict[str, Any]) -> Any:
+    import nextbar
+
+    reading = take(ReadOptions, options)
     with progress_bars():
-        result = Forecaster(config=config, **settings).fit(prices, **reading).predict()
-    _deliver(result, result.evidence, out, as_json)
-
-
-def _deliver(ahead: "Forecast | None", evidence: "Backtest", out: Path | None, as_json: bool) -> None:
-    from nextbar.report.terminal import forecast_lines, score_lines, verdict_lines
-
-    if out:
-        with progress_bars():
-            (ahead or evidence).save(out)
-    if as_json:
-        tables = {"scores": evidence.scores} | ({"forecast": ahead.table} if ahead else {})
-        rows = {
-            name: json.loads(table.to_json(orient="records", date_format="iso", double_precision=15))
-            for name, table in tables.items()
-        }
-        print(json.dumps(evidence.summary | rows, indent=2))
-    else:
-        if ahead:
-            results.print(forecast_lines(ahead.table, evidence.job.plan.steps))
-        results.print(score_lines(evidence.overall), verdict_lines(evidence.verdict))
-    if out:
-        messages.print(plain(f"Wrote {out / 'report.html'} and the tables beside it."), soft_wrap=True)
+        return nextbar.Forecaster(config=config, **options).fit(prices, **reading)

@@ -39,7 +39,7 @@ def trusted_history(bars: Bars, findings: Findings) -> History:
     for price in (open_, high, low):
         price[flat | outside] = np.nan
     volume[no_volume] = np.nan
-    history = History(bars.name, bars.time, close, open_, high, low, volume, np.ones(0))
+    history = History(bars.name, bars.time, close, open_, high, low, volume, np.ones(0), bars.values)
     return replace(history, adjustment=adjustment(bars, history, findings))
 
 

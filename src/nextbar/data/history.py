@@ -1,6 +1,7 @@
 """One series as plain arrays: all that the layers above need to know about a file."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,9 @@ class History:
     volume: NDArray[np.float64]
     # A holder's gross return is close[t] * adjustment[t] / close[t - 1]: 4 on a 4:1 split, usually 1.
     adjustment: NDArray[np.float64]
+    others: Mapping[str, NDArray[np.float64]] = field(
+        default_factory=dict
+    )  # the tidy table's columns by name
 
     def __len__(self) -> int:
         return len(self.time)

@@ -34,10 +34,10 @@ def _named(names: list[str], text: str) -> list[str]:
 def within_dates(series: list[Bars], options: ReadOptions) -> list[Bars]:
     kept = []
     for bars in series:
-        start = bars.time.searchsorted(_bound(options.since, "--since", bars.zone)) if options.since else 0
+        start = bars.time.searchsorted(moment_of(options.since, "--since", bars.zone)) if options.since else 0
         stop = len(bars)
         if options.until:
-            stop = int(bars.time.searchsorted(_bound(options.until, "--until", bars.zone), "right"))
+            stop = int(bars.time.searchsorted(moment_of(options.until, "--until", bars.zone), "right"))
         if start < stop:
             kept.append(bars.take(slice(start, stop)))
     if not kept:
@@ -49,7 +49,7 @@ def within_dates(series: list[Bars], options: ReadOptions) -> list[Bars]:
     return kept
 
 
-def _bound(value: str | date, flag: str, zone: str | None) -> np.datetime64:
+def moment_of(value: str | date, flag: str, zone: str | None) -> np.datetime64:
     """A year, month or day counts in full, at either end."""
     text = str(value).strip()
     try:

@@ -134,10 +134,7 @@ class Population:
             x = self._layer(layer, x, batch.lengths)
             if design.dropout and streams is not None:
                 x = x * _dropout_mask(x.shape, design.dropout, streams).to(x.device)
-        head = self.parts["head"]
-        if x.device.type == "cpu":
-            return Affine.apply(x, head)
-        return torch.baddbmm(head[:, -1:], x.flatten(1, 2), head[:, :-1]).unflatten(1, x.shape[1:3])
+        return affine(x, self.parts["head"])
 
     def gradient(self, losses: torch.Tensor) -> torch.Tensor:
         """The gradient of each member's own loss, laid out like `weights`."""
@@ -176,6 +173,13 @@ class Population:
             return forward
         backward = run("backward", reversed_in_time(x, lengths))
         return torch.cat([forward, backward if final_only else reversed_in_time(backward, lengths)], dim=3)
+
+
+def affine(x: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+    """x [member step sequence input] through weights [member input+1 output], whose last row is the bias."""
+    if x.device.type == "cpu":
+        return Affine.apply(x, weights)
+    return torch.baddbmm(weights[:, -1:], x.flatten(1, 2), weights[:, :-1]).unflatten(1, x.shape[1:3])
 
 
 def _dropout_mask(shape: torch.Size, rate: float, streams: Streams) -> torch.Tensor:

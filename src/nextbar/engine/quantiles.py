@@ -1,17 +1,16 @@
 """A head whose quantiles cannot cross, and its pinball loss.
 
-For each target the network gives a centre and two positive scales. They move and stretch a learned
-shape: quantile = centre + shape * (the lower scale where the shape is negative, else the upper).
-That is increasing in the shape, and the shape is sorted before use.
+For each target the network gives a centre and a positive scale, which move and stretch a learned shape:
+quantile = centre + scale * shape. The shape is sorted before use. One further output is shared by all
+the targets, so that those with little noise can teach those with much.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from statistics import NormalDist
-from typing import Any
+from functools import cache, cached_property
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 import torch
 from torch.autograd.function import once_differentiable
@@ -21,25 +20,34 @@ from nextbar.engine.cpu.jit import dense_floats, floats, kernel
 from nextbar.engine.cpu.vectors import padded
 
 
+class Response(NamedTuple):
+    """How one target follows the outputs. A small gain makes that part slow to learn, and to overfit."""
+
+    shape: tuple[float, ...]  # the quantiles before any training
+    importance: float = 1.0  # in the loss
+    centre_gain: float = 1.0
+    scale_gain: float = 1.0
+    shared_centre: float = 0.0
+    shared_scale: float = 0.0
+    shape_gain: float = 1.0
+
+
 @dataclass(frozen=True)
 class QuantileHead:
-    """Targets should have a spread near one: an untrained head gives roughly a standard normal."""
-
     levels: tuple[float, ...]
-    importance: tuple[float, ...]  # of each target in the loss
-    centre_gain: float = 1.0  # how freely the centre moves; zero pins it
+    targets: tuple[Response, ...]
 
     @property
     def outputs(self) -> int:
-        """Centres, then lower scales, then upper scales, then spare columns up to a whole cache line."""
-        return -(-3 * len(self.importance) // 16) * 16
+        """The centres, the scales and the shared output, then spare columns up to a whole cache line."""
+        return -(-(2 * len(self.targets) + 1) // 16) * 16
 
     @property
     def constants(self) -> int:
-        return len(self.importance) * len(self.levels)
+        return len(self.targets) * len(self.levels)
 
     def predict(self, outputs: torch.Tensor, constants: torch.Tensor) -> torch.Tensor:
-        """From outputs [member step sequence output] to [member step sequence target level]."""
+        """From outputs [member step sequence output] to quantiles [member step sequence target level]."""
         return self._stretched(outputs, self._shape(constants).sort(dim=2).values)
 
     def loss(
@@ -48,36 +56,45 @@ class QuantileHead:
         """Each member's pinball loss: the mean over levels and present targets, weighted by importance."""
         if (
             constants is None
-            or outputs.shape != (*targets.shape[:3], self.outputs)
-            or targets.shape[3] != len(self.importance)
+            or targets.shape != (*outputs.shape[:3], len(self.targets))
+            or outputs.shape[3] != self.outputs
         ):
             raise ValueError(
                 "the architecture needs this head's `outputs` and `constants`, and targets to match."
             )
         if outputs.device.type == "cpu" and outputs.dtype == torch.float32:
             return _Pinball.apply(outputs, constants, targets, self)
-        levels, importance = outputs.new_tensor(self.levels), outputs.new_tensor(self.importance)
+        levels, _, gains = self._tensors(outputs.device, outputs.dtype)
         present = ~targets.isnan()
         errors = targets.nan_to_num()[..., None] - self._stretched(outputs, self._shape(constants))
         losses = (errors * (levels - (errors < 0).to(errors.dtype))).mean(dim=4) * present
-        return (losses.sum(dim=(1, 2)) / present.sum(dim=(1, 2)).clamp(min=1)) @ importance
+        return (losses.sum(dim=(1, 2)) / present.sum(dim=(1, 2)).clamp(min=1) * gains[:, 0]).sum(dim=1)
 
     @cached_property
-    def _arrays(self) -> tuple[Any, Any, Any]:
-        normal = [0.9 * NormalDist().inv_cdf(level) for level in self.levels]
-        return np.float32(self.levels), np.float32(self.importance), np.float32(normal)  # type: ignore[arg-type]
+    def _tensors(self) -> Callable[[torch.device, torch.dtype], list[torch.Tensor]]:
+        """The levels, the untrained shapes [target level] and the other fields [target field], on a device."""
+        tables = (
+            self.levels,
+            [target.shape for target in self.targets],
+            [target[1:] for target in self.targets],
+        )
+        return cache(
+            lambda device, dtype: [torch.tensor(table, dtype=dtype, device=device) for table in tables]
+        )
 
     def _shape(self, constants: torch.Tensor) -> torch.Tensor:
-        return constants.reshape(len(constants), -1, len(self.levels)) + constants.new_tensor(self._arrays[2])
+        _, untrained, gains = self._tensors(constants.device, constants.dtype)
+        return untrained + gains[:, 5:] * constants.reshape(len(constants), *untrained.shape)
 
     def _stretched(self, outputs: torch.Tensor, shape: torch.Tensor) -> torch.Tensor:
-        count = len(self.importance)
-        centre, lower, upper = outputs[..., : 3 * count, None].split(count, dim=3)
-        lower, upper = (
-            raw + (1 + raw * raw).sqrt() for raw in (lower, upper)
-        )  # exp(asinh): positive, no overflow
-        shape = shape[:, None, None]
-        return self.centre_gain * centre + shape * torch.where(shape < 0, lower, upper)
+        count, gains = len(self.targets), self._tensors(outputs.device, outputs.dtype)[2]
+        centres, scales, shared = outputs[..., : 2 * count + 1].split(count, dim=3)
+        centre, raw = (
+            gains[:, 1] * centres + gains[:, 3] * shared,
+            gains[:, 2] * scales + gains[:, 4] * shared,
+        )
+        scale = raw + (1 + raw * raw).sqrt()  # exp(asinh): positive, and slow to overflow
+        return centre[..., None] + scale[..., None] * shape[:, None, None]
 
 
 class _Pinball(torch.autograd.Function):
@@ -87,8 +104,9 @@ class _Pinball(torch.autograd.Function):
     def forward(
         ctx: Any, outputs: torch.Tensor, constants: torch.Tensor, targets: torch.Tensor, head: QuantileHead
     ) -> torch.Tensor:
-        members, (levels, importance, normal) = len(outputs), head._arrays
-        shape = constants.detach().numpy().reshape(members, -1, len(levels)) + normal
+        members = len(outputs)
+        levels, untrained, gains = (table.numpy() for table in head._tensors(outputs.device, outputs.dtype))
+        shape = untrained + gains[:, 5:] * constants.detach().numpy().reshape(members, *untrained.shape)
         d_outputs, d_shape, losses = (
             empty(*outputs.shape),
             np.empty_like(shape),
@@ -97,8 +115,7 @@ class _Pinball(torch.autograd.Function):
         rows = [
             a.reshape(members, -1, a.shape[3]) for a in (outputs.detach().numpy(), targets.numpy(), d_outputs)
         ]
-        work = empty(9, padded(rows[0].shape[1]))
-        _pinball(*rows, shape, d_shape, levels, importance, head.centre_gain, work, losses)
+        _pinball(*rows, shape, d_shape, levels, gains, empty(8, padded(rows[0].shape[1])), losses)
         ctx.gradients = d_outputs, d_shape.reshape(constants.shape)
         return torch.from_numpy(losses)
 
@@ -113,43 +130,40 @@ class _Pinball(torch.autograd.Function):
 
 @kernel(
     *(floats(3), floats(3), dense_floats(3), dense_floats(3), dense_floats(3)),
-    *(dense_floats(1), dense_floats(1), numba.float32, dense_floats(2), dense_floats(1)),
+    *(dense_floats(1), dense_floats(2), dense_floats(2), dense_floats(1)),
     fastmath={"reassoc", "contract"},
 )
 def _pinball(
     outputs: Any, targets: Any, d_outputs: Any, shape: Any, d_shape: Any,
-    levels: Any, importance: Any, gain: float, work: Any, losses: Any,
+    levels: Any, gains: Any, work: Any, losses: Any,
 ) -> None:  # fmt: skip
     members, rows, count = targets.shape
     zero, one = np.float32(0), np.float32(1)
     # One target at a time is copied into rows of `work`, so that the loops over levels vectorise.
-    error, present, d_centre = work[0], work[1], work[2]
-    scales, slopes, d_scales = work[3:5], work[5:7], work[7:9]
+    error, present, scale, slope = work[0], work[1], work[2], work[3]
+    shared, d_centre, d_scale, d_shared = work[4], work[5], work[6], work[7]
     for m in range(members):
         for row in range(rows):
-            for spare in range(3 * count, d_outputs.shape[2]):
-                d_outputs[m, row, spare] = 0
+            shared[row], d_shared[row] = outputs[m, row, 2 * count], 0
         for target in range(count):
-            seen = 0
+            importance, centre_gain, scale_gain, shared_centre, shared_scale, shape_gain = gains[target]
             for row in range(rows):
-                value = targets[m, row, target]
-                there = value == value
-                seen += there
+                error[row] = targets[m, row, target] - centre_gain * outputs[m, row, target]
+                present[row] = targets[m, row, target]
+                scale[row] = outputs[m, row, count + target]
+            seen = zero
+            for row in range(rows):
+                there = present[row] == present[row]
+                error[row] = error[row] - shared_centre * shared[row] if there else zero
                 present[row] = one if there else zero
-                error[row] = (value if there else zero) - gain * outputs[m, row, target]
-                scales[0, row] = outputs[m, row, count + target]
-                scales[1, row] = outputs[m, row, 2 * count + target]
-                d_centre[row] = 0
-            for side in range(2):
-                for row in range(rows):
-                    root = math.sqrt(one + scales[side, row] * scales[side, row])
-                    scales[side, row] += root
-                    slopes[side, row] = scales[side, row] / root
-                    d_scales[side, row] = 0
-            weight = np.float32(importance[target] / (max(seen, 1) * len(levels)))
+                seen += present[row]
+                raw = scale_gain * scale[row] + shared_scale * shared[row]
+                root = math.sqrt(one + raw * raw)
+                scale[row], slope[row] = raw + root, (raw + root) / root
+                d_centre[row] = d_scale[row] = 0
+            weight = importance / (max(seen, one) * np.float32(len(levels)))
             for k in range(len(levels)):
                 offset, level, total, d_offset = shape[m, target, k], levels[k], zero, zero
-                scale, d_scale = scales[int(offset >= 0)], d_scales[int(offset >= 0)]
                 for row in range(rows):
                     miss = error[row] - offset * scale[row]
                     pull = present[row] * (level - (one if miss < 0 else zero))
@@ -158,8 +172,12 @@ def _pinball(
                     d_centre[row] += pull
                     d_scale[row] += pull * offset
                 losses[m] += weight * total
-                d_shape[m, target, k] = -weight * d_offset
+                d_shape[m, target, k] = -weight * shape_gain * d_offset
             for row in range(rows):
-                d_outputs[m, row, target] = -weight * gain * d_centre[row]
-                d_outputs[m, row, count + target] = -weight * d_scales[0, row] * slopes[0, row]
-                d_outputs[m, row, 2 * count + target] = -weight * d_scales[1, row] * slopes[1, row]
+                to_centre, to_raw = -weight * d_centre[row], -weight * d_scale[row] * slope[row]
+                d_outputs[m, row, target] = centre_gain * to_centre
+                d_outputs[m, row, count + target] = scale_gain * to_raw
+                d_shared[row] += shared_centre * to_centre + shared_scale * to_raw
+        for row in range(rows):
+            for column in range(2 * count, d_outputs.shape[2]):
+                d_outputs[m, row, column] = d_shared[row] if column == 2 * count else zero

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from nextbar.data.history import History
 from nextbar.features import trailing
+from nextbar.features.pattern import Pattern, Schedule
 from nextbar.features.timescales import Timescale
 from nextbar.features.trailing import Floats
 
@@ -30,16 +31,26 @@ class Asset:
     change: Floats  # the move into each bar; NaN for the first
     volatility: Floats  # of `change`, up to and including each bar
     long_run_volatility: Floats
+    pattern: Pattern
 
     @classmethod
-    def of(cls, history: History, timescale: Timescale) -> "Asset":
+    def of(cls, history: History, timescale: Timescale, schedule: Schedule | None = None) -> "Asset":
         shares = np.cumprod(history.adjustment, dtype=np.float64)
         level, bar = history.close * shares, np.arange(len(history))
         latest_bad = np.maximum.accumulate(np.where(level <= 0, bar, -_BARS_WITHOUT_LOGS))
         typical = trailing.average(np.abs(level), 2 * timescale.halflife)
         unit = np.where(bar - latest_bad < _BARS_WITHOUT_LOGS, np.where(typical > 0, typical, 1), np.nan)
         change = _move(trailing.lagged(level), level, unit)
-        return cls(history, timescale, shares, unit, change, *trailing.volatility(change, timescale.halflife))
+        pattern = Pattern(history, change, timescale, schedule or Schedule())
+        return cls(
+            history,
+            timescale,
+            shares,
+            unit,
+            change,
+            *trailing.volatility(change, timescale.halflife),
+            pattern,
+        )
 
     def __len__(self) -> int:
         return len(self.history)
@@ -65,9 +76,11 @@ class Asset:
         base, unit = self.history.close[origins, None], (self.unit[origins] / self.shares[origins])[:, None]
         return _move(base, self.actuals(origins, steps), unit)
 
-    def settled_outcomes(self, cutoff: np.datetime64, step: int) -> tuple[NDArray[Any], Floats]:
+    def settled_outcomes(
+        self, cutoff: np.datetime64, step: int, first: int = 0
+    ) -> tuple[NDArray[Any], Floats]:
         """The origins whose outcome `step` bars later was known at the cut-off, and those outcomes."""
-        origins = np.arange(self.timescale.warm_up, self.known_by(cutoff) - step)
+        origins = np.arange(max(first, self.timescale.warm_up), self.known_by(cutoff) - step)
         return origins, self.outcomes(origins, np.array([step]))[:, 0]
 
     def prices(self, origins: NDArray[Any], moves: NDArray[Any]) -> Floats:

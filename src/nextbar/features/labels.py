@@ -1,13 +1,13 @@
 """What the networks learn to predict, each value dated when it became known."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nextbar.features.asset import Asset
-from nextbar.features.trailing import Floats
+from nextbar.features.scale import Scale
 
 NEVER = np.iinfo(np.int64).max
 
@@ -16,19 +16,23 @@ class Labels(NamedTuple):
     values: NDArray[np.float32]  # [bar label]; NaN where there is none
     known: NDArray[np.int64]  # [bar label], in microseconds
 
+    @classmethod
+    def joined(cls, each: Iterable["Labels"]) -> "Labels":
+        """The labels of a panel's series, end to end."""
+        return cls(*map(np.concatenate, zip(*each, strict=True)))
+
 
 def known_at(asset: Asset, bars: NDArray[np.int64]) -> NDArray[np.int64]:
     """The time of each of these bars, which may lie past the end."""
     return np.append(asset.history.time.view(np.int64), NEVER)[np.minimum(bars, len(asset))]
 
 
-def move_scale(asset: Asset, origins: NDArray[np.int64], steps: Sequence[int]) -> Floats:
-    """[origin step]: the trailing guess at a move's size, which the networks correct."""
-    return asset.volatility[origins, None] * np.sqrt(steps)
-
-
-def scaled_moves(asset: Asset, steps: Sequence[int]) -> Labels:
-    origins = np.arange(len(asset))
-    values = asset.outcomes(origins, np.array(steps)) / move_scale(asset, origins, steps)
+def scaled_moves(scale: Scale, steps: Sequence[int]) -> Labels:
+    """The move at each step, then the next bar's size by its range, all against the trailing guess."""
+    asset, origins = scale.asset, np.arange(len(scale.size))
+    guess = scale.ahead(origins, steps)
+    size = np.append(np.where(scale.ranged, scale.size * scale.asset.pattern.factor, np.nan)[1:], np.nan)
+    surprise = np.log((size / scale.ahead(origins, (1,))[:, 0]) ** 2 + 0.05) + 0.25
+    values = np.column_stack([asset.outcomes(origins, np.array(steps)) / guess, surprise])
     values[: asset.timescale.warm_up] = np.nan
-    return Labels(values.astype(np.float32), known_at(asset, origins[:, None] + np.array(steps)))
+    return Labels(values.astype(np.float32), known_at(asset, origins[:, None] + np.array([*steps, 1])))

@@ -1,29 +1,53 @@
-"""The series that are modelled together."""
+"""The series that are modelled together, and the networks' view of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nextbar.data.history import History
+from nextbar.errors import InputError
 from nextbar.features.asset import Asset
-from nextbar.features.inputs import input_matrix
+from nextbar.features.groups import DEFAULT_GROUPS, Group, View
+from nextbar.features.market import market_means
+from nextbar.features.pattern import Schedule
+from nextbar.features.scale import Scale
 from nextbar.features.timescales import Timescale
+from nextbar.features.trailing import Floats
+
+_LIMIT = 6.0
+
+
+class Inputs(NamedTuple):
+    values: NDArray[np.float32]  # [row column], the series end to end
+    groups: tuple[str, ...]  # of each column
+    directional: NDArray[np.bool_]  # [column]
+    first_time: NDArray[np.datetime64]  # [column]: when it first had a value; NaT if never
 
 
 @dataclass(frozen=True)
 class Panel:
-    """Series in order of first bar, then name: neither the files' order nor a later listing moves one."""
+    """Series in order of first bar: not the files' order, a later listing or a later name moves one."""
 
     series: dict[str, Asset]
     timescale: Timescale
+    groups: Mapping[str, Group]
 
     @classmethod
-    def of(cls, histories: Sequence[History], timescale: Timescale) -> "Panel":
-        ordered = sorted(histories, key=lambda history: (history.time[0], history.name))
-        return cls({history.name: Asset.of(history, timescale) for history in ordered}, timescale)
+    def of(
+        cls,
+        histories: Sequence[History],
+        timescale: Timescale,
+        groups: Mapping[str, Group] = DEFAULT_GROUPS,
+        schedule: Schedule | None = None,
+    ) -> "Panel":
+        ordered = sorted(histories, key=lambda history: (history.time[0], history.close[0], history.name))
+        return cls(
+            {history.name: Asset.of(history, timescale, schedule) for history in ordered}, timescale, groups
+        )
 
     def __iter__(self) -> Iterator[Asset]:
         return iter(self.series.values())
@@ -40,6 +64,41 @@ class Panel:
         return dict(zip(self.series, firsts.tolist(), strict=False))
 
     @cached_property
-    def inputs(self) -> NDArray[np.float32]:
-        """[row input]"""
-        return np.concatenate([input_matrix(asset) for asset in self])
+    def scales(self) -> dict[str, Scale]:
+        ranges = "ranges" in self.groups
+        return {name: Scale.of(asset, ranges) for name, asset in self.series.items()}
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        """What a file lacks is zero, so the columns never depend on what it has later."""
+
+        @cache
+        def markets() -> dict[str, Floats]:
+            own = [view(name).contribution for name in self.series]
+            means = market_means([asset.history.time for asset in self], own, self.timescale)
+            return dict(zip(self.series, means, strict=True))
+
+        def view(name: str) -> View:
+            return View(self.scales[name], lambda: markets()[name])
+
+        values, labels, firsts = None, [], []
+        for name, start in self.starts.items():
+            with np.errstate(all="ignore"):
+                seen = view(name)
+                named = [
+                    (label, column)
+                    for label, group in self.groups.items()
+                    for column in group.columns(seen).values()
+                ]
+            if not named:
+                raise InputError("these --features give no inputs at this frequency.\nAdd returns.")
+            labels, matrix = [label for label, _ in named], np.stack([column for _, column in named], axis=1)
+            if values is None:
+                values = np.empty((sum(map(len, self)), len(named)), np.float32)
+            values[start : start + len(matrix)] = np.where(
+                np.isfinite(matrix), matrix.clip(-_LIMIT, _LIMIT), 0
+            )
+            given, time = values[start : start + len(matrix)] != 0, self.series[name].history.time
+            firsts.append(np.where(given.any(axis=0), time[given.argmax(axis=0)], np.datetime64("NaT", "us")))
+        directional = np.array([self.groups[label].directional for label in labels])
+        return Inputs(np.asarray(values), tuple(labels), directional, np.fmin.reduce(firsts))

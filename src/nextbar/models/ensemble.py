@@ -1,8 +1,9 @@
 """An ensemble of recurrent networks for each fold, all trained as one population."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +11,10 @@ import torch
 from numpy.typing import NDArray
 
 from nextbar.engine.optimisers import Optimiser, one_cycle
-from nextbar.engine.population import Architecture, Population, random_stream
+from nextbar.engine.population import Architecture, Population, affine, random_stream
 from nextbar.engine.quantiles import QuantileHead
-from nextbar.engine.sampling import Rows, Windows
+from nextbar.engine.recurrence import reversed_in_time
+from nextbar.engine.sampling import Batch, Rows, Windows
 from nextbar.engine.stopping import EarlyStopping, StopRule, after
 from nextbar.engine.threads import map_groups
 from nextbar.engine.training import Trained, evaluate, train
@@ -22,11 +24,15 @@ from nextbar.features.panel import Panel
 from nextbar.models.devices import choose_device
 from nextbar.models.logbook import Logbook, run_name, unseen
 from nextbar.models.protocol import Fold, Origins, State
+from nextbar.models.shortcut import Shortcut
 from nextbar.progress import track
 from nextbar.settings import Settings
 
 logger = logging.getLogger(__name__)
 
+# Training lasts longer, and moves faster, with the number of bars to learn from.
+_ITERATIONS_PER_ROOT, _FEWEST_ITERATIONS, _MOST_ITERATIONS = 0.75, 20, 400
+_RATES = {10_000: 0.005, 100_000: 0.01}
 _HELD_OUT = 0.15
 _WINDOWS_AT_ONCE = 64
 
@@ -39,6 +45,8 @@ class _Lesson(NamedTuple):
     ends: NDArray[np.int64]  # the rows on which a training window may end
     held_out: NDArray[np.int64]
     iterations: int
+    rate: float
+    shortcut: Shortcut | None
 
 
 @dataclass(frozen=True)
@@ -46,11 +54,15 @@ class Ensemble:
     settings: Settings
     head: QuantileHead
 
-    def fit(self, panel: Panel, labels: Sequence[Labels], folds: Sequence[Fold]) -> list[State]:
-        """`labels` has an entry for each series of the panel."""
+    def fit(
+        self, panel: Panel, labels: Labels, folds: Sequence[Fold], shortcuts: Sequence[Shortcut] = ()
+    ) -> list[State]:
+        """`labels` has a row for each of the panel's. With `shortcuts`, each fold learns what its own leaves."""
         settings, design = self.settings, self._architecture(panel, len(panel.series))
-        windows = self._windows(panel, *map(np.concatenate, zip(*labels, strict=True)))
-        lessons = [self._lesson(panel, fold, windows) for fold in folds]
+        windows = self._windows(panel, *labels)
+        lessons = [
+            self._lesson(panel, fold, windows, shortcut) for fold, shortcut in zip_longest(folds, shortcuts)
+        ]
         advance = track("Training networks", settings.members * sum(lesson.iterations for lesson in lessons))
         logbook = Logbook(settings.tensorboard, "nextbar", list(panel.series), self.head.predict)
 
@@ -68,7 +80,7 @@ class Ensemble:
         """[origin label ...]: the mean of the members' predictions."""
         trained_on = {name: index for index, name in enumerate(state["series"].tolist())}
         design = self._architecture(panel, len(trained_on))
-        no_labels = np.empty((len(panel.inputs), 0))
+        no_labels = np.empty((len(panel.inputs.values), 0))
         windows = self._windows(panel, no_labels.astype(np.float32), no_labels.astype(np.int64))
         population = Population(design, list(state["weights"]), windows.device)
         identities = torch.tensor([trained_on.get(name, len(trained_on)) for name in panel.series])
@@ -88,6 +100,7 @@ class Ensemble:
         def answer(chunk: NDArray[np.int64]) -> NDArray[np.float32]:
             ends, seen, answers = chunk.T
             batch = windows.ending_at(ends[None], np.zeros(1, np.int64), seen[None])
+            batch.inputs.mul_(torch.from_numpy(state["informed"]).to(windows.device))
             batch = batch._replace(series=identities.to(windows.device)[batch.series])
             shared = (
                 part if part is None else part.expand(len(population), *part.shape[1:]) for part in batch
@@ -111,7 +124,7 @@ class Ensemble:
     def _architecture(self, panel: Panel, series: int) -> Architecture:
         settings = self.settings
         return Architecture(
-            panel.inputs.shape[1],
+            panel.inputs.values.shape[1],
             self.head.outputs,
             settings.cell,
             settings.hidden,
@@ -126,13 +139,13 @@ class Ensemble:
         )
 
     def _windows(self, panel: Panel, targets: NDArray[np.float32], known: NDArray[np.int64]) -> Windows:
-        rows = Rows(panel.inputs, targets, known, np.array(list(panel.starts.values())))
+        rows = Rows(panel.inputs.values, targets, known, np.array(list(panel.starts.values())))
         length = self.settings.window or panel.timescale.window
         return Windows(
             rows, length, length * 3 // 16, self.settings.bidirectional, choose_device(self.settings.device)
         )
 
-    def _lesson(self, panel: Panel, fold: Fold, windows: Windows) -> _Lesson:
+    def _lesson(self, panel: Panel, fold: Fold, windows: Windows, shortcut: Shortcut | None) -> _Lesson:
         cutoff = fold.cutoff
         if self.settings.patience:
             cutoff = panel.times[int(panel.times.searchsorted(fold.cutoff) * (1 - _HELD_OUT))]
@@ -148,8 +161,13 @@ class Ensemble:
             bars += known
         spare = np.concatenate(held_out)
         sample = spare[np.linspace(0, len(spare) - 1, min(len(spare), 1) * _WINDOWS_AT_ONCE).astype(int)]
-        iterations = self.settings.iterations or int(np.clip(2 * bars**0.5, 30, 400))
-        return _Lesson(fold, int(cutoff.astype(np.int64)), np.concatenate(ends), sample, iterations)
+        iterations = self.settings.iterations or int(
+            np.clip(_ITERATIONS_PER_ROOT * bars**0.5, _FEWEST_ITERATIONS, _MOST_ITERATIONS)
+        )
+        rate = self.settings.learning_rate or float(np.interp(bars, list(_RATES), list(_RATES.values())))
+        return _Lesson(
+            fold, int(cutoff.astype(np.int64)), np.concatenate(ends), sample, iterations, rate, shortcut
+        )
 
     def _train(
         self, design: Architecture, windows: Windows, group: Sequence[tuple[_Lesson, int]], logbook: Logbook
@@ -162,24 +180,33 @@ class Ensemble:
         ]
         cutoffs, iterations = np.array([(lesson.cutoff, lesson.iterations) for lesson in lessons]).T
 
+        remainder = _remainder([lesson.shortcut for lesson in lessons], windows.device)
         stop: StopRule = after(iterations)
         if settings.patience:
             ends = np.stack([lesson.held_out for lesson in lessons])
             whole = replace(windows, burn_in=0)
-            batch, trained_on = whole.ending_at(ends, dates), whole.ending_at(ends, cutoffs).targets
+            batch, trained_on = (
+                remainder(whole.ending_at(ends, dates)),
+                whole.ending_at(ends, cutoffs).targets,
+            )
             batch.targets[~trained_on.isnan()] = torch.nan
             stop = EarlyStopping(
                 lambda members: evaluate(members, batch, self.head.loss), iterations, settings.patience
             )
         runs = [run_name(lesson.fold.cutoff, member) for lesson, member in group]
-        with logbook.watching(runs, iterations.max(), lambda: unseen(windows, cutoffs)) as observers:
+        with logbook.watching(
+            runs, iterations.max(), lambda: remainder(unseen(windows, cutoffs))
+        ) as observers:
             return train(
                 Population.initial(design, streams, windows.device),
-                windows.random([lesson.ends for lesson in lessons], cutoffs, streams, settings.batch),
+                map(
+                    remainder,
+                    windows.random([lesson.ends for lesson in lessons], cutoffs, streams, settings.batch),
+                ),
                 self.head.loss,
                 Optimiser(
                     "adam",
-                    one_cycle(settings.learning_rate, iterations),
+                    one_cycle([lesson.rate for lesson in lessons], iterations),
                     clip=1,
                     weight_decay=settings.weight_decay,
                 ),
@@ -202,5 +229,24 @@ class Ensemble:
         return {
             "weights": np.stack([member.weights for member in sound]),
             "series": np.array(list(panel.series)),
+            # An input that was always zero, such as a column that starts late, still has its random weights.
+            "informed": panel.inputs.first_time <= fold.cutoff,
             "training_loss": np.mean([member.losses[:shortest] for member in sound], axis=0),
         }
+
+
+def _remainder(shortcuts: Sequence[Shortcut | None], device: torch.device | str) -> Callable[[Batch], Batch]:
+    """Turns each member's targets into what its shortcut leaves unexplained, in units of its spread."""
+    given = [shortcut for shortcut in shortcuts if shortcut is not None]
+    if not given:
+        return lambda batch: batch
+    weights, spreads = (torch.from_numpy(np.stack(part)).to(device) for part in zip(*given, strict=True))
+
+    def leave(batch: Batch) -> Batch:
+        inputs = batch.inputs
+        if batch.targets.shape[1] < inputs.shape[1]:
+            inputs = reversed_in_time(inputs, batch.lengths)[:, :1]
+        batch.targets.sub_(affine(inputs, weights)).div_(spreads[:, None, None])
+        return batch
+
+    return leave

@@ -1,7 +1,8 @@
 """GJR-GARCH(1,1) with Student-t errors and a constant mean, with filtered historical simulation.
 
 The model gives the spread of each move. The quantiles are those of its own training outcomes at that
-step, each divided by the spread that it had forecast.
+step, each divided by the spread that it had forecast. It allows for the time of day and for announced
+events just as the networks do.
 """
 
 import warnings
@@ -26,19 +27,30 @@ class Garch(SeriesModel):
 
     def fit_series(self, asset: Asset, fold: Fold) -> State:
         known = asset.known_by(fold.cutoff)
-        parameters = estimate(asset.change[1:known][-_MOST_BARS:])
-        spread = spreads(parameters, asset.change[:known], fold.steps)
-        shapes = []
+        parameters = estimate(self._changes(asset)[1:known][-_MOST_BARS:])
+        first = max(0, known - _MOST_BARS)
+        spread, shapes = self._spreads(parameters, asset, np.arange(first, known), fold), []
         for column, step in enumerate(fold.steps):
-            origins, outcomes = asset.settled_outcomes(fold.cutoff, step)
-            shapes.append(np.quantile(np.sort(outcomes / spread[origins, column]), LEVELS))
+            origins, outcomes = asset.settled_outcomes(fold.cutoff, step, first)
+            shapes.append(np.quantile(np.sort(outcomes / spread[origins - first, column]), LEVELS))
         return {"parameters": parameters, "shapes": np.array(shapes)}
 
     def forecast_series(
         self, state: State, asset: Asset, fold: Fold, origins: NDArray[np.int64]
     ) -> Quantiles:
-        spread = spreads(state["parameters"], asset.change[: origins[-1] + 1], fold.steps)
-        return (spread[origins, :, None] * state["shapes"]).astype(np.float32)
+        spread = self._spreads(state["parameters"], asset, origins, fold)
+        return (spread[..., None] * state["shapes"]).astype(np.float32)
+
+    @staticmethod
+    def _changes(asset: Asset) -> Floats:
+        return asset.change / asset.pattern.factor if asset.pattern.announced else asset.change
+
+    def _spreads(self, parameters: Floats, asset: Asset, origins: NDArray[np.int64], fold: Fold) -> Floats:
+        following = _next_variances(np.array(self._changes(asset)[: origins[-1] + 1]), np.array(parameters))
+        spread = spreads(parameters, following[origins], fold.steps)
+        if asset.pattern.announced:
+            spread *= np.sqrt(asset.pattern.bars_ahead(origins, fold.steps) / fold.steps)
+        return spread
 
 
 def estimate(changes: Floats) -> Floats:
@@ -58,14 +70,13 @@ def estimate(changes: Floats) -> Floats:
     return np.append(fitted * [size, size**2, 1, 1, 1], size**2)
 
 
-def spreads(parameters: Floats, changes: Floats, steps: tuple[int, ...]) -> Floats:
-    """[bar step]: the standard deviation of the whole move over the next `step` asset."""
+def spreads(parameters: Floats, following: Floats, steps: tuple[int, ...]) -> Floats:
+    """[origin step]: the standard deviation of the whole move, from the variance of the following bar."""
     _, omega, alpha, gamma, beta, _ = parameters
     carried = min(alpha + gamma / 2 + beta, 1) ** np.arange(max(steps))
     weights = np.cumsum(carried)
     floors = omega * (np.cumsum(weights) - weights)
     at = np.array(steps) - 1
-    following = _next_variances(np.array(changes), np.array(parameters))
     return np.sqrt(np.maximum(following[:, None] * weights[at] + floors[at], _TINY**2))
 
 

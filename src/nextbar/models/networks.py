@@ -1,19 +1,27 @@
 """The networks' forecast of the close: a correction to the trailing volatility, at every step ahead."""
 
 from collections.abc import Sequence
+from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import stdtrit
 
-from nextbar.engine.quantiles import QuantileHead
-from nextbar.features.labels import move_scale, scaled_moves
+from nextbar.engine.quantiles import QuantileHead, Response
+from nextbar.features.labels import Labels, scaled_moves
 from nextbar.features.panel import Panel
 from nextbar.features.timescales import Timescale
 from nextbar.models.ensemble import Ensemble
 from nextbar.models.protocol import Fold, Origins, Quantiles, State
+from nextbar.models.shortcut import Shortcut, fit_shortcut
 from nextbar.settings import LEVELS, Settings
 
 _ANCHORS = 5
+_FREEDOM = 5.0  # of the Student-t shape at one step
+_SKEW = 0.02  # falls are sharper than rises
+_SHAPE_GAIN, _OWN_SCALE_GAIN, _SLOW_CENTRE_GAIN = 0.45, 0.3, 0.1
+_SIZE_IMPORTANCE = 0.4
 
 
 class Networks:
@@ -23,23 +31,49 @@ class Networks:
 
     def __init__(self, settings: Settings, timescale: Timescale, reach: int) -> None:
         self.anchors = np.unique(np.geomspace(1, reach, _ANCHORS).round().astype(int)).tolist()
-        # Long steps overlap, so each of their outcomes says less.
-        importance = tuple(anchor**-0.45 for anchor in self.anchors)
-        self.ensemble = Ensemble(settings, QuantileHead(LEVELS, importance, timescale.centre_gain))
+        responses = (*(_move_response(step, timescale) for step in self.anchors), _size_response())
+        self.ensemble = Ensemble(settings, QuantileHead(LEVELS, responses))
 
     def fit(self, panel: Panel, folds: Sequence[Fold]) -> list[State]:
-        return self.ensemble.fit(panel, [scaled_moves(asset, self.anchors) for asset in panel], folds)
+        labels = Labels.joined(scaled_moves(scale, self.anchors) for scale in panel.scales.values())
+        shortcuts = [fit_shortcut(panel, labels, fold, self.anchors) for fold in folds]
+        states = self.ensemble.fit(panel, labels, folds, shortcuts)
+        return [state | shortcut._asdict() for state, shortcut in zip(states, shortcuts, strict=True)]
 
     def forecast(self, state: State, panel: Panel, fold: Fold, origins: Origins) -> Quantiles:
-        scaled = between_steps(self.ensemble.predict(state, panel, origins), self.anchors, fold.steps)
-        scales = np.concatenate(
-            [move_scale(panel.series[name], own, fold.steps) for name, own in origins.items()]
+        rows = np.concatenate([panel.starts[name] + own for name, own in origins.items()])
+        shortcut = Shortcut(state["slopes"], state["spreads"])
+        scaled = shortcut.restore(self.ensemble.predict(state, panel, origins), panel.inputs.values[rows])
+        scales = np.concatenate([panel.scales[name].ahead(own, fold.steps) for name, own in origins.items()])
+        return between_steps(scaled, self.anchors, fold.steps) * scales[..., None].astype(np.float32)
+
+
+def _move_response(step: int, timescale: Timescale) -> Response:
+    """Outcomes of long steps overlap and are easily memorised, so they mostly follow the shared output."""
+    freedom = _FREEDOM * step**0.15  # tails thin as moves add up
+    shape = 1.21 * stdtrit(freedom, LEVELS) / stdtrit(freedom, 0.9)
+    if timescale.drift:
+        shape += (
+            timescale.drift * step**0.5 - _SKEW * min(step, 21) ** 0.33 * (np.abs(shape) ** 1.3 - 0.7) / 2
         )
-        return scaled * scales[..., None].astype(np.float32)
+    return Response(
+        tuple(shape),
+        importance=1 / step,
+        centre_gain=_SLOW_CENTRE_GAIN if timescale.slow else 0,
+        scale_gain=_OWN_SCALE_GAIN * (step > 1),
+        shared_scale=step**-0.25,
+        shape_gain=_SHAPE_GAIN * step**-0.4,
+    )
+
+
+def _size_response() -> Response:
+    """The next bar's log variance by its range: never shown, but it teaches volatility with far less noise."""
+    shape = tuple(0.75 * NormalDist().inv_cdf(level) for level in LEVELS)
+    return Response(shape, _SIZE_IMPORTANCE, centre_gain=0, scale_gain=0, shared_centre=2, shape_gain=2)
 
 
 def between_steps(
-    values: NDArray[np.float32], known: Sequence[int], wanted: Sequence[int]
+    values: NDArray[Any], known: Sequence[int], wanted: Sequence[int]
 ) -> NDArray[np.float32]:
     """Interpolate [origin step level] in the logarithm of the step. Ordered levels stay ordered."""
     position = np.interp(np.log(wanted), np.log(known), np.arange(len(known)))

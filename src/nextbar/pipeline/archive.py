@@ -46,9 +46,8 @@ def read_archive(path: str | Path, kind: str) -> tuple[dict[str, Any], Arrays]:
         problem = "is not a file" if path.exists() else "does not exist"
         raise InputError(f"{path} {problem}.\nGive the path of a saved {kind}.")
     try:
-        with path.open("rb") as raw:
-            if raw.read(9)[8:] != b"{":  # after the header's length
-                raise _foreign(path, kind)
+        if not _is_safetensors(path):
+            raise _foreign(path, kind)
         with safe_open(path, "numpy") as file:
             if "nextbar" not in (file.metadata() or {}):
                 raise _foreign(path, kind)
@@ -71,6 +70,19 @@ def read_archive(path: str | Path, kind: str) -> tuple[dict[str, Any], Arrays]:
         raise damaged(path) from error
 
 
+def check_replaceable(path: Path) -> None:
+    """A slip of the hand must not save a model over the user's prices."""
+    if path.is_dir() or (path.is_file() and path.stat().st_size and not _is_safetensors(path)):
+        raise InputError(
+            f"{path} exists and is not a saved model, so it will not be replaced.\nChoose another name."
+        )
+
+
+def _is_safetensors(path: Path) -> bool:
+    with path.open("rb") as raw:
+        return raw.read(9)[4:] == b"\0\0\0\0{"  # a header's length, then its JSON
+
+
 def damaged(path: str | Path) -> InputError:
     return InputError(f"{path} is damaged or cut short.\nCopy it again, or train and save the model anew.")
 
@@ -83,7 +95,7 @@ def _check_header(header: dict[str, Any], path: Path, kind: str) -> None:
     if header["format"] > FORMAT:
         raise InputError(
             f"{path} is in format {header['format']}, and this nextbar reads up to format {FORMAT}.\n"
-            "Upgrade with: pip install --upgrade nextbar"
+            "Upgrade nextbar to open it."
         )
     if header["kind"] != kind:
         raise InputError(f"{path} holds a {header['kind']}, not a {kind}.\nGive the path of a saved {kind}.")

@@ -1,6 +1,6 @@
 """Forecasts as they leave the walk-forward: some series' origins within one fold."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from nextbar.features.asset import Asset
 from nextbar.features.panel import Panel
 from nextbar.models.protocol import Fold, Origins, Quantiles
 
-_ORIGINS_PER_BLOCK = 50_000
+_FORECASTS_PER_BLOCK = 150_000
 
 
 @dataclass(frozen=True)
@@ -29,15 +29,22 @@ class Block:
 
 
 def origins_in_blocks(panel: Panel, fold: Fold, until: np.datetime64) -> Iterator[Origins]:
-    """The bars from the fold's cut-off to just before `until` that have a later bar, a few series at a time."""
+    """The bars from the fold's cut-off to just before `until` that have a later bar."""
+    span = np.array([fold.cutoff, until])
+    each = (
+        (name, np.arange(*panel.series[name].history.time[:-1].searchsorted(span))) for name in fold.series
+    )
+    return in_blocks(each, len(fold.steps))
+
+
+def in_blocks(each: Iterable[tuple[str, NDArray[np.int64]]], steps: int) -> Iterator[Origins]:
+    """A few series at a time, so that memory does not grow with the panel."""
     origins: dict[str, NDArray[np.int64]] = {}
     size = 0
-    for name in fold.series:
-        time = panel.series[name].history.time
-        own = np.arange(*time[:-1].searchsorted(np.array([fold.cutoff, until])))
+    for name, own in each:
         if len(own):
-            origins[name], size = own, size + len(own)
-        if size >= _ORIGINS_PER_BLOCK:
+            origins[name], size = own, size + len(own) * steps
+        if size >= _FORECASTS_PER_BLOCK:
             yield origins
             origins, size = {}, 0
     if origins:

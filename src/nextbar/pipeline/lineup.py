@@ -1,13 +1,49 @@
-"""Which models take part."""
+"""Which models take part, and how far each is trusted before it has a record."""
+
+from typing import NamedTuple
 
 from nextbar.features.timescales import Timescale
+from nextbar.models.ets import Ets
 from nextbar.models.garch import Garch
 from nextbar.models.linear import Linear
 from nextbar.models.networks import Networks
 from nextbar.models.protocol import Model
 from nextbar.models.random_walk import RandomWalk
+from nextbar.models.theta import Theta
+from nextbar.pipeline.blending import Blender, Pace
 from nextbar.settings import Settings
 
+_FAST_PRIORS = {
+    "network": 0.85,
+    "random_walk": 0.005,
+    "garch": 0.1,
+    "linear": 0.03,
+    "ets": 0.005,
+    "theta": 0.01,
+}
+_SLOW_PRIORS = {
+    "network": 0.65,
+    "random_walk": 0.02,
+    "garch": 0.03,
+    "linear": 0.05,
+    "ets": 0.1,
+    "theta": 0.15,
+}
+_FAST_PACE = Pace(learning=0.1, memory=1500, doubt=300, patience=800)
+_SLOW_PACE = Pace(learning=0.15, memory=150, doubt=20, patience=100)
 
-def lineup(settings: Settings, timescale: Timescale, reach: int) -> list[Model]:
-    return [Networks(settings, timescale, reach), RandomWalk(), Garch(), Linear()]
+
+class Lineup(NamedTuple):
+    models: list[Model]  # the networks first
+    timescale: Timescale
+
+    @classmethod
+    def of(cls, settings: Settings, timescale: Timescale, reach: int) -> "Lineup":
+        models: list[Model] = [Networks(settings, timescale, reach), RandomWalk(), Garch(), Linear()]
+        if timescale.slow or timescale.unit == "weekly":
+            models += [Ets(timescale.season), Theta(timescale.season)]
+        return cls(models, timescale)
+
+    def blender(self, steps: tuple[int, ...]) -> Blender:
+        priors, pace = (_SLOW_PRIORS, _SLOW_PACE) if self.timescale.slow else (_FAST_PRIORS, _FAST_PACE)
+        return Blender({model.name: priors[model.name] for model in self.models}, steps, pace)

@@ -1,6 +1,5 @@
 """When to refit, on which series, and how far ahead to look."""
 
-import bisect
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +12,7 @@ from nextbar.settings import Settings
 
 MOST_FOLDS = 2000
 _UNSCORED = 0.4  # by default the backtest starts at the last refit within this share of the history
+_TRIAL = 8  # before a chosen start, one unscored fold lasts at most this many times the least needed
 _DOUBLING = 8  # gaps between refits double until the history is this many times the least needed
 
 
@@ -20,7 +20,8 @@ _DOUBLING = 8  # gaps between refits double until the history is this many times
 class Plan:
     horizon: int
     steps: tuple[int, ...]  # scored
-    folds: tuple[Fold, ...]  # of the backtest; none where the history is too short for one
+    folds: tuple[Fold, ...]  # none where the history is too short for a backtest
+    start: np.datetime64  # the first scored origin; folds before it only give the blend a record
     live: Fold  # at the last bar, for every step up to the longest
     bars_needed: int
 
@@ -46,26 +47,25 @@ def make_plan(panel: Panel, settings: Settings, start: np.datetime64 | None, lab
                 f"--start {asked} leaves {'too little to train on' if first < last else 'nothing to score'}.\n"
                 f"The first {count(needed, 'bar')} end on {soonest} and the prices on {end}: choose a date between."
             )
+        refits = [max(earliest, first - min(first // 3, _TRIAL * needed))] * (first > earliest)
+        refits += _refits(first, last, needed, settings.refit_every)
     else:
-        grid = _growing(earliest, last, needed) or [last]
-        first = grid[max(0, bisect.bisect_right(grid, _UNSCORED * last) - 1)]
-    if settings.refit_every is None:
-        refits = _growing(first, last, needed)
-    else:
-        # Counted from the earliest bar, which later data cannot move, unless the user chose a start.
-        skipped = 0 if start is not None else (first - earliest) % settings.refit_every
-        refits = list(range(first - skipped, last, settings.refit_every))
+        # The history's length decides only where scoring starts, so it changes no forecast.
+        refits = _refits(earliest, last, needed, settings.refit_every)
+        first = max((index for index in refits if index <= _UNSCORED * last), default=earliest)
     if len(refits) > MOST_FOLDS:
         raise InputError(
             f"--refit-every {settings.refit_every} means {len(refits):,} refits; the limit is {MOST_FOLDS:,}.\n"
             "Refit less often, or choose a later --start."
         )
     folds = tuple(fold(index, steps) for index in refits)
-    return Plan(horizon, steps, folds, fold(last, tuple(range(1, steps[-1] + 1))), needed)
+    return Plan(horizon, steps, folds, panel.times[first], fold(last, tuple(range(1, steps[-1] + 1))), needed)
 
 
-def _growing(first: int, last: int, needed: int) -> list[int]:
-    """Refits as often as the new data is a real share of the old, so their number grows with its logarithm."""
+def _refits(first: int, last: int, needed: int, every: int | None) -> list[int]:
+    """By default, whenever the new data is a real share of the old, so their number grows with its logarithm."""
+    if every:
+        return list(range(first, last, every))
     refits = []
     while first < last:
         refits.append(first)

@@ -1,12 +1,13 @@
 """Fit every model at every refit date, and forecast from each bar with the latest fit before it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nextbar.features.panel import Panel
 from nextbar.models.protocol import Fold, Model, Origins, State
+from nextbar.pipeline.blending import Blender
 from nextbar.pipeline.blocks import Block, origins_in_blocks
 from nextbar.progress import track
 
@@ -24,7 +25,7 @@ class Fitted:
             model.name: model.forecast(self.states[model.name], panel, self.fold, origins)
             for model in self.models
         }
-        return Block(panel, self.fold, origins, {"nextbar": own["network"], **own})
+        return Block(panel, self.fold, origins, own)
 
 
 def fit_folds(models: Sequence[Model], panel: Panel, folds: Sequence[Fold]) -> list[Fitted]:
@@ -34,11 +35,20 @@ def fit_folds(models: Sequence[Model], panel: Panel, folds: Sequence[Fold]) -> l
     ]
 
 
-def walk(fits: Sequence[Fitted], panel: Panel) -> Iterator[Block]:
-    """All the forecasts, oldest fold first. Running it again gives the same ones."""
-    advance = track("Forecasting from every bar", len(fits))
+def walk(fits: Sequence[Fitted], panel: Panel, label: str = "Forecasting from every bar") -> Iterator[Block]:
+    """Each model's forecasts, oldest fold first. Running it again gives the same ones."""
+    advance = track(label, len(fits))
     ends = [*(fitted.fold.cutoff for fitted in fits[1:]), panel.times[-1]]
     for fitted, until in zip(fits, np.array(ends), strict=False):
         for origins in origins_in_blocks(panel, fitted.fold, until):
             yield fitted.forecast(panel, origins)
         advance(1)
+
+
+def blended(block: Block, blender: Blender) -> Block:
+    """The block with `nextbar` in front of its models. Blocks must come in the order of `walk`."""
+    each = [
+        blender.advance(asset, origins, {model: moves[rows] for model, moves in block.quantiles.items()})
+        for asset, origins, rows in block.by_series()
+    ]
+    return replace(block, quantiles={"nextbar": np.concatenate(each), **block.quantiles})

@@ -5,9 +5,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from nextbar.api.job import separate
+from nextbar.data.options import ReadOptions
 from nextbar.errors import InputError
-from nextbar.options import flag, names, validate
+from nextbar.options import flag, names, take, validate
 from nextbar.recipes.model import Model
 from nextbar.recipes.result import MODEL_FILE, Result
 from nextbar.recipes.settings import SETTINGS, Run
@@ -23,7 +23,8 @@ def run(name: str, prices: Any = None, *, model: str | Path | Model | None = Non
         raise InputError(f"there is no recipe {name!r}.\nChoose from {', '.join(SETTINGS)}.")
     if prices is None and name != "linear":
         raise InputError(f"{name} needs prices.\nGive a file, as in: nextbar recipe {name} prices.csv")
-    reading, given = separate({key: value for key, value in options.items() if value is not None})
+    given = {key: value for key, value in options.items() if value is not None}
+    reading = take(ReadOptions, given)
     if "thresholds" in given:
         given["thresholds"] = _as_list(given["thresholds"])
     how = validate(Run, {key: given.pop(key) for key in names(Run) if key in given})

@@ -1,0 +1,145 @@
+"""From the settings that name features, covariates and events to the panel that holds them."""
+
+import logging
+import math
+import runpy
+from collections.abc import Mapping
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from nextbar.data.events import read_events
+from nextbar.data.findings import format_times, some
+from nextbar.data.prices import Prices
+from nextbar.data.reader import load
+from nextbar.data.vocabulary import fold
+from nextbar.errors import InputError
+from nextbar.features.asset import Asset
+from nextbar.features.drivers import Covariate, column_group, function_group
+from nextbar.features.groups import DEFAULT_GROUPS, GROUPS, Group
+from nextbar.features.panel import Panel
+from nextbar.features.pattern import Schedule
+from nextbar.features.timescales import TIMESCALES
+from nextbar.settings import Settings, describe
+
+logger = logging.getLogger(__name__)
+
+MOST_COVARIATES = 50
+# A group's name tells a saved model what it needs again.
+WITH, COLUMN, FUNCTION = "with ", "column ", "function "
+
+
+def make_panel(prices: Prices, settings: Settings, covariates: Mapping[str, Covariate]) -> Panel:
+    groups = choose_groups(prices, settings.features) | {
+        WITH + name: own.group() for name, own in covariates.items()
+    }
+    events = read_events(settings.events, list(prices.bars), prices.timezone) if settings.events else {}
+    schedule = Schedule(prices.frequency.step, prices.future_times, events)
+    return Panel.of(prices.histories, TIMESCALES[prices.frequency.unit], groups, schedule)
+
+
+def choose_groups(prices: Prices, features: tuple[Any, ...]) -> dict[str, Group]:
+    """Names replace the default groups. Functions, and names after + or -, change them."""
+    replaces = any(isinstance(item, str) and item[:1] not in "+-" and ".py:" not in item for item in features)
+    groups = {} if replaces else dict(DEFAULT_GROUPS)
+    for item in features:
+        if isinstance(item, str) and item.startswith("-"):
+            if groups.pop(item[1:], None) is None:
+                raise InputError(
+                    f"--features cannot leave out {item[1:]!r}.\nThe groups in use are {', '.join(groups)}."
+                )
+        else:
+            name, group = _group(prices, item.removeprefix("+") if isinstance(item, str) else item)
+            if name.startswith(FUNCTION):
+                name += "'" * sum(taken.rstrip("'") == name for taken in groups)
+            groups[name] = group
+    # In one order however they were listed, so that the order changes no forecast.
+    return {name: groups[name] for name in [*GROUPS, *sorted(groups)] if name in groups}
+
+
+def _group(prices: Prices, item: Any) -> tuple[str, Group]:
+    if isinstance(item, str) and ".py:" in item:
+        item = _function_in_file(*item.rsplit(":", 1))
+    if callable(item):
+        return FUNCTION + describe(item), function_group(item, describe(item))
+    if item in GROUPS:
+        return item, GROUPS[item]
+    columns = {
+        fold(spelling): column
+        for bars in prices.bars.values()
+        for column in bars.values
+        for spelling in (bars.mapping.get(column, column), column)
+    }
+    if not isinstance(item, str) or fold(item) not in columns:
+        raise InputError(
+            f"the feature {item!r} is neither a group nor a column of the prices.\n"
+            f"Groups: {', '.join(GROUPS)}. Columns: {some(sorted(set(columns.values())), most=20)}."
+        )
+    return COLUMN + columns[fold(item)], column_group(columns[fold(item)])
+
+
+def _function_in_file(path: str, name: str) -> Any:
+    try:
+        function = runpy.run_path(path).get(name)
+    except Exception as error:
+        raise InputError(f"cannot load {path}: {type(error).__name__}: {error}") from error
+    if not callable(function):
+        raise InputError(f"{path} has no function {name!r}.")
+    return function
+
+
+def load_covariates(prices: Prices, settings: Settings) -> dict[str, Covariate]:
+    covariates: dict[str, Covariate] = {}
+    first, last = (
+        edge([history.time[at] for history in prices.histories]) for edge, at in ((min, 0), (max, -1))
+    )
+    for source in settings.covariates:
+        outside = load(source)
+        if len(covariates) + len(outside.histories) > MOST_COVARIATES:
+            raise InputError(
+                f"--with gives more than {MOST_COVARIATES} series.\nKeep only the columns that matter."
+            )
+        for history in outside.histories:
+            name, frequency = history.name, outside.frequencies[history.name]
+            if name in covariates and isinstance(source, str | PathLike):
+                name = Path(source).name.partition(".")[0]
+            if name in covariates:
+                raise InputError(f"two covariates are called {name}.\nRename a file or a column.")
+            start, end = format_times(history.time[[0, -1]])
+            if history.time[0] > last or history.time[-1] < first:
+                logger.info(
+                    f"The covariate {name} runs from {start} to {end}, outside the prices, and has no effect."
+                )
+            elif last - history.time[-1] > 4 * max(frequency.step, prices.frequency.step, 2 * Schedule.bar):
+                logger.info(f"The covariate {name} ends on {end}, and is held at that value afterwards.")
+            asset = Asset.of(history, TIMESCALES[frequency.unit])
+            covariates[name] = Covariate(asset, frequency.step, bool(outside.timezone and prices.timezone))
+    for text in sorted(settings.lag, key=lambda text: "=" in text):
+        for name, days in amounts(text, covariates, "--lag").items():
+            if not 0 <= days <= 3650 or text.endswith("%"):
+                raise InputError(f"--lag cannot be {text!r}.\nGive from 0 to 3650 days.")
+            covariates[name] = replace(covariates[name], lag=days)
+    return dict(sorted(covariates.items()))
+
+
+def amounts(text: str, covariates: Mapping[str, Covariate], flag: str) -> dict[str, float]:
+    """Read `NAME=1.5`, or `1.5` for every covariate. `5%` is that share of the latest value."""
+    wanted, _, amount = text.rpartition("=")
+    names = [name for name in covariates if not wanted or fold(name) == fold(wanted)]
+    if not names:
+        choices = (
+            f"They are {some(list(covariates), most=10)}." if covariates else "Add one with --with FILE."
+        )
+        raise InputError(f"{flag} {text} names no covariate.\n{choices}")
+    try:
+        number = float(amount.removesuffix("%"))
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise InputError(f"{flag} cannot be {text!r}.\nWrite a number, or NAME=NUMBER.")
+    units = {
+        name: abs(covariates[name].asset.history.close[-1]) / 100 if amount.endswith("%") else 1
+        for name in names
+    }
+    return {name: number * unit for name, unit in units.items()}

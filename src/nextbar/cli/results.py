@@ -1,0 +1,64 @@
+"""Write a result's files, then print it for a person or as JSON."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nextbar.cli.console import messages, progress_bars, results
+from nextbar.report.text import plain
+from nextbar.settings import Questions
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from nextbar import Backtest, Forecast
+
+
+def deliver_forecast(ahead: "Forecast", questions: Questions, out: Path | None, as_json: bool) -> None:
+    from nextbar.report.scenario import scenario_lines
+    from nextbar.report.terminal import forecast_lines
+
+    answers = {"scenario": ahead.what_if(*questions.what_if)} if questions.what_if else {}
+    if out:
+        with progress_bars():
+            ahead.save(out, **answers)
+    if not as_json:
+        steps = ahead.model.live.blender.steps
+        results.print(forecast_lines(ahead.table, steps))
+        if questions.what_if:
+            results.print(scenario_lines(ahead.table, answers["scenario"], questions.what_if, steps))
+    scores = {"scores": ahead.evidence.scores} if ahead.evidence and as_json else {}
+    show_evidence(ahead.summary, as_json, forecast=ahead.table, **answers, **scores)
+    _say_where(out)
+
+
+def deliver_backtest(result: "Backtest", out: Path | None, as_json: bool) -> None:
+    if out:
+        with progress_bars():
+            result.save(out)
+    show_evidence(result.summary, as_json, **({"scores": result.scores} if as_json else {}))
+    _say_where(out)
+
+
+def show_evidence(summary: dict[str, Any], as_json: bool, **tables: "pd.DataFrame") -> None:
+    """From a summary, which is all that a saved model keeps. The tables join it only in JSON."""
+    import pandas as pd
+
+    from nextbar.evaluate.verdict import Answer, Verdict
+    from nextbar.report.terminal import score_lines, verdict_lines
+
+    if as_json:
+        rows = {
+            name: table.to_json(orient="records", date_format="iso", double_precision=15)
+            for name, table in tables.items()
+        }
+        print(json.dumps(summary | {name: json.loads(text) for name, text in rows.items()}, indent=2))
+        return
+    overall = pd.DataFrame(summary["overall"]).fillna(float("nan")).infer_objects()
+    verdict = Verdict(tuple(Answer(**answer) for answer in summary["verdict"]["answers"]))
+    results.print(score_lines(overall), verdict_lines(verdict))
+
+
+def _say_where(out: Path | None) -> None:
+    if out:
+        messages.print(plain(f"Wrote {out / 'report.html'} and the tables beside it."), soft_wrap=True)

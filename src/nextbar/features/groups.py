@@ -1,0 +1,208 @@
+"""The networks' inputs, in named groups. Each column is causal, scale-free and near unit size."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from nextbar.features.earnings import earnings_rhythm
+from nextbar.features.scale import Scale
+from nextbar.features.trailing import Floats, average, lagged
+
+Columns = dict[str, Floats]
+
+
+class View:
+    """One series, as a group of features sees it."""
+
+    def __init__(self, scale: Scale, market: Callable[[], Floats]) -> None:
+        self.scale, self.asset, self.market = scale, scale.asset, market
+        self.history, self.timescale = self.asset.history, self.asset.timescale
+        self.usual = scale.usual
+        self.expected = (
+            lagged(self.usual) * scale.asset.pattern.factor
+        )  # each bar's size, as guessed before it
+        self.surprise = self.asset.change / self.expected
+
+    @property
+    def contribution(self) -> Floats:
+        """[bar value] for the market's means: the surprise, the size against the usual, and the change."""
+        size = np.log(np.nan_to_num(self.scale.size / lagged(self.usual), nan=1).clip(0, 5) ** 2 + 0.05)
+        tamed = self.surprise.clip(-5, 5)
+        return np.stack([tamed, size, tamed * self.expected], axis=1)
+
+
+class Group(NamedTuple):
+    columns: Callable[[View], Columns]
+    directional: bool = True  # whether it may also shift the centre of the forecast
+
+
+def returns(view: View) -> Columns:
+    if view.timescale.slow:
+        change, total = view.asset.change, np.nancumsum(view.asset.change)
+        lags = {
+            "lag_1": lagged(change),
+            "lag_2": lagged(change, 2),
+            "lags_3_to_5": (lagged(total, 3) - lagged(total, 6)) / 2,
+            "lags_6_to_11": (lagged(total, 6) - lagged(total, 12)) / 3,
+            "momentum_24": 3 * average(change, 24),
+        }
+        return {name: value / view.usual for name, value in (_momentum(change) | lags).items()}
+    tamed = view.surprise.clip(-4, 4)
+    return {"last": view.surprise} | {f"momentum_{k}": average(tamed, k) * np.sqrt(2.9 * k) for k in (4, 20)}
+
+
+def volatility(view: View) -> Columns:
+    spans, level, tamed = view.scale.spans, view.asset.level, view.surprise.clip(-4, 4)
+    peak = pd.Series(level).rolling(250, min_periods=1).max().to_numpy()
+    weekly = pd.Series(tamed).rolling(5).sum().to_numpy()
+    return {
+        "last": np.abs(view.surprise) - 0.8,
+        **{
+            name: 3 * np.log(span / view.usual)
+            for name, span in zip(("days", "weeks", "months", "years"), spans.T, strict=True)
+        },
+        "level": np.log(view.usual / 0.015).clip(-1.5, 1.5),
+        "drawdown": (np.log(peak / level) / (8 * spans[:, 3])).clip(0, 4) - 1,
+        "variance_ratio": 3 * np.log(average(weekly**2 / 5, 250) / average(tamed**2, 250)).clip(-0.7, 0.7),
+    }
+
+
+def ranges(view: View) -> Columns:
+    """Choosing this group also lets highs and lows into the trailing volatility itself."""
+    asset, history, factor = view.asset, view.history, view.asset.pattern.factor
+    rise, fall, body = (
+        asset.gap(history.open, end) / factor for end in (history.high, history.low, history.close)
+    )
+    overnight = asset.change / factor - body
+    rogers_satchell = rise * (rise - body) + fall * (fall - body)
+    parkinson = average((asset.gap(history.low, history.high) / factor) ** 2 / (4 * np.log(2)), 4)
+    yang_zhang = average(overnight**2 + 0.14 * body**2 + 0.86 * rogers_satchell, 14)
+    garman_klass = np.log((view.scale.size / lagged(view.usual)) ** 2 + 0.05) + 0.2
+    return {
+        "garman_klass": np.where(view.scale.ranged, garman_klass, np.nan),
+        "parkinson": np.log(parkinson / view.usual**2).clip(-2, 2),
+        "yang_zhang": np.log(yang_zhang / view.usual**2).clip(-2, 2),
+    }
+
+
+def candle(view: View) -> Columns:
+    gap, history = view.asset.gap, view.history
+    body = gap(history.open, history.close)
+    return {
+        "below_high": gap(history.close, history.high) / view.expected - 0.5,
+        "above_low": gap(history.low, history.close) / view.expected - 0.5,
+        "body": body / view.expected,
+        "gap": 2 * np.abs(view.asset.change - body) / view.expected - 0.6,
+    }
+
+
+def zscores(view: View) -> Columns:
+    level, columns = pd.Series(view.asset.level), {}
+    for window in (5, 10, 20, 50):
+        for kind, past in (("simple", level.rolling(window)), ("exponential", level.ewm(span=window))):
+            # Without the floor, identical closes would turn rounding error into a score.
+            spread = np.maximum(past.std().to_numpy(), 1e-6 * np.abs(view.asset.level))
+            columns[f"{kind}_{window}"] = (level - past.mean()).to_numpy() / spread
+    return columns
+
+
+def volume(view: View) -> Columns:
+    traded = np.log(view.history.volume / view.asset.shares / view.asset.pattern.factor)
+    return {"surprise": 3 * (traded - lagged(average(traded, 20)))}
+
+
+def delivery(view: View) -> Columns:
+    """The share of volume that changed hands for good, as Indian exchanges report it."""
+    ratio = np.full(len(view.asset), np.nan)
+    for name, values in view.history.others.items():
+        if "deliver" in name or "dly" in name:
+            counted = any(word in name for word in ("volume", "qty", "quantity")) and "pct" not in name
+            share = values / view.history.volume if counted else np.where(values > 1, values / 100, values)
+            ratio = np.where(np.isfinite(ratio), ratio, share)
+    return {"ratio": standardised(ratio, 60)}
+
+
+def calendar(view: View) -> Columns:
+    if view.timescale.slow:
+        return {
+            name: value / view.usual
+            for name, value in _season(view.asset.change, view.timescale.season).items()
+        }
+    day = view.history.time.astype("datetime64[D]").astype(np.int64)
+    if not view.timescale.brisk:
+        return {
+            "year_sine": np.sin(2 * np.pi * day / 365.25),
+            "year_cosine": np.cos(2 * np.pi * day / 365.25),
+        }
+    weekday = (day + 3) % 7
+    turn = 2 * np.pi * weekday / 7
+    columns = {
+        "week_sine": 1.4 * np.sin(turn),
+        "week_cosine": 1.4 * np.cos(turn),
+        "friday": 2.0 * (weekday == 4) - 0.4,
+    }
+    if view.timescale.unit == "intraday":
+        columns["time_of_day"] = 2 * np.log(view.asset.pattern.factor)
+    return columns
+
+
+def earnings(view: View) -> Columns:
+    return earnings_rhythm(view.scale) if view.timescale.unit == "daily" else {}
+
+
+def market(view: View) -> Columns:
+    surprise, size, change = view.market().T
+    if view.timescale.slow:
+        shared = _momentum(change) | _season(change, view.timescale.season)
+        return {name: value / view.usual for name, value in shared.items()}
+    return {
+        "last": 0.9 * surprise,
+        "momentum": 3 * average(surprise, 4),
+        "volatility": 1.8 * average(size, 3) + 0.5,
+    }
+
+
+def standardised(values: Floats, halflife: float) -> Floats:
+    """Distance from the trailing mean, in trailing standard deviations."""
+    distance = values - lagged(average(values, halflife))
+    return distance / np.maximum(
+        np.sqrt(average(distance**2, halflife)), 1e-6 * average(np.abs(values), halflife)
+    )
+
+
+def _momentum(change: Floats) -> Columns:
+    return {"last": change, "momentum_2": 2 * average(change, 2), "momentum_6": 2.5 * average(change, 6)}
+
+
+def _season(change: Floats, period: int) -> Columns:
+    """What the same part of earlier years added to the year's average change."""
+    if period == 1:
+        return {}
+    total, usual = np.nancumsum(change), np.zeros(len(change))
+    excess = change - (total - lagged(total, period)) / period
+    for place in range(period):
+        own = excess[place::period]
+        usual[place::period] = np.nan_to_num(average(own, 5)) * (1 - 0.7 ** np.arange(len(own)))
+    coming = np.stack([lagged(usual, period - step, fill=0) for step in range(1, period + 1)], axis=1)
+    sums = np.cumsum(coming - coming.mean(axis=1, keepdims=True), axis=1)
+    return {
+        f"season_{step}": sums[:, step - 1]
+        for step in sorted({1, 2, 3, period // 2, period * 3 // 4, period - 1})
+    }
+
+
+GROUPS = {
+    "returns": Group(returns),
+    "volatility": Group(volatility, directional=False),
+    "calendar": Group(calendar),
+    "ranges": Group(ranges, directional=False),
+    "candle": Group(candle),
+    "volume": Group(volume),
+    "earnings": Group(earnings, directional=False),
+    "market": Group(market),
+    "zscores": Group(zscores),
+    "delivery": Group(delivery),
+}
+DEFAULT_GROUPS = {name: group for name, group in GROUPS.items() if name not in ("zscores", "delivery")}
