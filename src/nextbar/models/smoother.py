@@ -8,14 +8,14 @@ import numpy as np
 from nextbar.features.asset import Asset
 from nextbar.features.trailing import Floats
 from nextbar.models.protocol import Fold, Quantiles, SeriesModel, State
-from nextbar.models.smoothing import LEVEL, Integers, error_growth, smooth
+from nextbar.models.smoothing import Integers, error_growth, smooth
 from nextbar.settings import LEVELS
 
 _YEAR = np.timedelta64(31_556_952, "s")
 _SIDES = np.sign(np.array(LEVELS) - 0.5)
 _COVERAGES = np.abs(2 * np.array(LEVELS) - 1)
 _NORMAL_WIDTHS = np.abs([NormalDist().inv_cdf(level) for level in LEVELS])
-_TRUST_IN_THEORY = 10  # as a number of separate past errors
+_TRUST_IN_THEORY = 4  # as a number of separate past errors
 _TINY = 1e-6
 
 
@@ -30,9 +30,7 @@ class Smoother(SeriesModel):
 
     def fit_series(self, asset: Asset, fold: Fold) -> State:
         values, seasons = self._observations(asset, asset.known_by(fold.cutoff))
-        size = max(float(np.diff(values).std()), _TINY)
-        model, estimated = self.choose(values / size, seasons)
-        model[LEVEL:] *= size
+        model, estimated = self.choose(values, seasons)
         return {"model": model, "offsets": _offsets(model, estimated, values, seasons, fold.steps)}
 
     def forecast_series(self, state: State, asset: Asset, fold: Fold, origins: Integers) -> Quantiles:

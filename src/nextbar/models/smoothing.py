@@ -130,7 +130,7 @@ def _step(model: Any, free: Any, products: Any, damping: float) -> Any:
     count, system, trial = len(free), products.copy(), model.copy()
     for i in range(count):
         entry, rising = free[i], products[i, count] > 0
-        system[i, i] += damping * (products[i, i] + _NUDGE)
+        system[i, i] += damping * (products[i, i] + _NUDGE**2)
         if entry < LEVEL and (model[entry] >= _HIGHEST[entry] if rising else model[entry] <= _LOWEST[entry]):
             system[i, i] = np.inf  # holds a weight that presses against its bound
     for i in range(count):

@@ -4,10 +4,11 @@ import numpy as np
 
 from nextbar.features.trailing import Floats
 from nextbar.models.smoother import Smoother, seasonal_indices, straight_line
-from nextbar.models.smoothing import ALPHA, LEVEL, PHI, SEASON, TREND, Integers, estimate
+from nextbar.models.smoothing import ALPHA, LEVEL, PHI, SEASON, TREND, Integers, estimate, smooth
 
 _ALPHAS = (0.02, 0.2, 0.5, 0.9)
 _CRITICAL = 1.645  # a two-sided test at 10%
+_LARGEST_LOG = 100.0  # keeps its exponential finite
 
 
 class Theta(Smoother):
@@ -21,12 +22,21 @@ class Theta(Smoother):
         adjusted = values - indices[seasons]
         guesses = np.zeros((len(_ALPHAS), SEASON + self.period))
         guesses[:, ALPHA], guesses[:, PHI] = _ALPHAS, 1
-        guesses[:, LEVEL], guesses[:, SEASON:] = adjusted[0], indices
-        model, _ = estimate(guesses, [ALPHA, LEVEL], values, seasons)
+        guesses[:, LEVEL] = adjusted[0]
+        model, _ = estimate(guesses, [ALPHA, LEVEL], adjusted, seasons)
         # Hyndman and Billah (2003) showed that the method is simple smoothing with this fixed drift.
-        model[TREND] = straight_line(adjusted)[1] / 2
-        model[LEVEL] -= model[TREND]
+        drift = _slope(adjusted, smooth(model, adjusted, seasons, (1,))[-1, 0]) / 2
+        model[LEVEL], model[TREND], model[SEASON:] = model[LEVEL] - drift, drift, indices
         return model, estimated
+
+
+def _slope(logs: Floats, latest: float) -> float:
+    """The slope of the prices as a share of the latest level, or that of their logs if it is gentler.
+
+    The first is the method's own. After a collapse it would lead to zero within a few bars.
+    """
+    prices = np.exp(np.minimum(logs - latest, _LARGEST_LOG))
+    return min(straight_line(prices)[1], straight_line(logs)[1], key=abs)
 
 
 def is_seasonal(values: Floats, period: int) -> bool:
