@@ -91,7 +91,7 @@ def test_flat_bars_are_inside_a_range_that_ends_on_them_and_have_no_direction():
 
 def test_blocks_join_into_the_same_ledger():
     asset, origins = asset_of(np.random.default_rng(0).normal(0, 0.01, 300)), np.arange(100, 299)
-    panel, fold = Panel({"A": asset}, asset.timescale), Fold(DAYS[100], ("A",), STEPS)
+    panel, fold = Panel.of([asset.history], asset.timescale), Fold(DAYS[100], ("A",), STEPS)
     forecast = normal(0.001, asset.volatility, 300, STEPS)
     blocks = [
         Block(panel, fold, {"A": own}, {"nextbar": forecast[own]}) for own in np.array_split(origins, 3)
