@@ -21,10 +21,12 @@ from nextbar.features.groups import DEFAULT_GROUPS, GROUPS, Group
 from nextbar.features.panel import Panel
 from nextbar.features.pattern import Schedule
 from nextbar.features.timescales import TIMESCALES
+from nextbar.models.phases import PHASES
 from nextbar.settings import Settings, describe
 
 logger = logging.getLogger(__name__)
 
+ALL_GROUPS = GROUPS | {"phases": PHASES}
 MOST_COVARIATES = 50
 # A group's name tells a saved model what it needs again.
 WITH, COLUMN, FUNCTION = "with ", "column ", "function "
@@ -55,7 +57,7 @@ def choose_groups(prices: Prices, features: tuple[Any, ...]) -> dict[str, Group]
                 name += "'" * sum(taken.rstrip("'") == name for taken in groups)
             groups[name] = group
     # In one order however they were listed, so that the order changes no forecast.
-    return {name: groups[name] for name in [*GROUPS, *sorted(groups)] if name in groups}
+    return {name: groups[name] for name in [*ALL_GROUPS, *sorted(groups)] if name in groups}
 
 
 def _group(prices: Prices, item: Any) -> tuple[str, Group]:
@@ -63,8 +65,8 @@ def _group(prices: Prices, item: Any) -> tuple[str, Group]:
         item = _function_in_file(*item.rsplit(":", 1))
     if callable(item):
         return FUNCTION + describe(item), function_group(item, describe(item))
-    if item in GROUPS:
-        return item, GROUPS[item]
+    if item in ALL_GROUPS:
+        return item, ALL_GROUPS[item]
     columns = {
         fold(spelling): column
         for bars in prices.bars.values()
@@ -74,7 +76,7 @@ def _group(prices: Prices, item: Any) -> tuple[str, Group]:
     if not isinstance(item, str) or fold(item) not in columns:
         raise InputError(
             f"the feature {item!r} is neither a group nor a column of the prices.\n"
-            f"Groups: {', '.join(GROUPS)}. Columns: {some(sorted(set(columns.values())), most=20)}."
+            f"Groups: {', '.join(ALL_GROUPS)}. Columns: {some(sorted(set(columns.values())), most=20)}."
         )
     return COLUMN + columns[fold(item)], column_group(columns[fold(item)])
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def deliver_forecast(ahead: "Forecast", questions: Questions, out: Path | None, as_json: bool) -> None:
-    from nextbar.report.scenario import scenario_lines
+    from nextbar.report.answers import scenario_lines
     from nextbar.report.terminal import forecast_lines
 
     answers = {"scenario": ahead.what_if(*questions.what_if)} if questions.what_if else {}

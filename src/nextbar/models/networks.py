@@ -72,9 +72,7 @@ def _size_response() -> Response:
     return Response(shape, _SIZE_IMPORTANCE, centre_gain=0, scale_gain=0, shared_centre=2, shape_gain=2)
 
 
-def between_steps(
-    values: NDArray[Any], known: Sequence[int], wanted: Sequence[int]
-) -> NDArray[np.float32]:
+def between_steps(values: NDArray[Any], known: Sequence[int], wanted: Sequence[int]) -> NDArray[np.float32]:
     """Interpolate [origin step level] in the logarithm of the step. Ordered levels stay ordered."""
     position = np.interp(np.log(wanted), np.log(known), np.arange(len(known)))
     below, above = np.floor(position).astype(int), np.ceil(position).astype(int)
