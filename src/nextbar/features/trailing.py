@@ -24,7 +24,7 @@ def average(values: Floats, halflife: float) -> Floats:
 
 
 def lagged(values: Floats, bars: int = 1, fill: float = np.nan) -> Floats:
-    shifted = np.full(len(values), fill)
+    shifted = np.full(len(values), fill, np.float64)
     shifted[bars:] = values[: max(0, len(values) - bars)]
     return shifted
 
