@@ -7,6 +7,7 @@ from nextbar.errors import InputError
 
 if TYPE_CHECKING:
     from nextbar.api.backtesting import Backtest, backtest
+    from nextbar.api.fetching import fetch
     from nextbar.api.forecast import Forecast
     from nextbar.api.forecaster import Forecaster, load
     from nextbar.api.reading import read
@@ -21,6 +22,7 @@ __all__ = [
     "Scorecard",
     "Trades",
     "backtest",
+    "fetch",
     "load",
     "read",
     "score",
@@ -31,6 +33,7 @@ __all__ = [
 _MODULES = {
     "Backtest": "backtesting",
     "backtest": "backtesting",
+    "fetch": "fetching",
     "Forecast": "forecast",
     "Forecaster": "forecaster",
     "load": "forecaster",

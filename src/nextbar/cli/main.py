@@ -7,6 +7,7 @@ import typer
 
 from nextbar.cli.console import NoteHandler, show_error
 from nextbar.cli.evidence import score, trade
+from nextbar.cli.fetch import fetch
 from nextbar.cli.forecast import backtest, demo, forecast, predict, train
 from nextbar.cli.inspect import inspect
 from nextbar.cli.recipe import recipes
@@ -18,7 +19,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, forecast, backtest, inspect, train, predict, score, trade):
+for command in (demo, forecast, backtest, inspect, train, predict, score, trade, fetch):
     app.command()(command)
 app.add_typer(recipes)
 
