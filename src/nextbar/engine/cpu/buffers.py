@@ -44,6 +44,6 @@ def in_whole_vectors(tensor: torch.Tensor, width: int) -> NDArray[np.float32]:
     if array.shape[-1] == width and array.strides[-1] == array.itemsize:
         return array
     wide = empty(*array.shape[:-1], width)
-    wide.fill(0)
+    wide[..., array.shape[-1] :] = 0
     wide[..., : array.shape[-1]] = array
     return wide

@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 from nextbar.engine.cpu.vectors import INDEX, LANES, REGISTERS, Emitter, Grid, Vector, emitted
 
 # Tiles of sums that stay in registers, largest first; the smaller ones finish the edges.
-_TILE_ROWS = (8, 4, 1) if REGISTERS == 32 else (6, 4, 1)
+_TILE_ROWS = (8, 4, 2, 1) if REGISTERS == 32 else (6, 4, 1)
 _TILE_VECTORS = (2, 1)
 
 

@@ -75,7 +75,7 @@ def backward_kernel(name: str) -> Callable[..., None]:
         inputs, hidden, columns = x.shape[3], w_hidden.shape[2], w_hidden.shape[1]
         reach = columns - hidden + states.shape[4]
         w_x, w_h, zeros = scratch(columns, d_x.shape[3]), scratch(columns, hidden), scratch(1, inputs)[0]
-        sum_x, sum_h, bias = scratch(inputs, columns), scratch(columns, hidden), scratch(2, reach)
+        sum_x, sum_h, bias = scratch(inputs, columns), scratch(hidden, columns), scratch(2, reach)
         to_x = scratch(width, reach)
         to_h = to_x if summed else scratch(width, reach)
         for m in range(len(x)):
@@ -84,20 +84,20 @@ def backward_kernel(name: str) -> Callable[..., None]:
             for start in range(first, last, width):
                 rows = slice(start, min(start + width, last))
                 xs, ends, keep = x[m, :, rows], lengths[m, rows], kept[m, :, rows]
-                history, hs = states[m, :, :, rows], states[m, 0, :, rows]
+                history, hs = states[m, :, :, rows], states[m, 0, :, rows, :hidden]
                 d_ys, d_xs, carry = d_output[m, :, rows], d_x[m, :, rows], d_state[m, :, rows]
                 used_x, used_h, carry_h = to_x[: len(ends), :columns], to_h[: len(ends), :columns], carry[0]
-                whole_x = to_x[:, : sum_x.shape[1]]
+                whole_x, whole_h = to_x[:, : sum_x.shape[1]], to_h[:, : sum_x.shape[1]]
                 for t in range(len(xs) - 1, -1, -1):
                     _step_back(name, t, hidden, ends, history, keep, d_ys, carry, to_x, to_h, bias)
                     matmul(carry_h, used_h, w_h, carry_h)
-                    matmul(sum_h, used_h.T, hs[t], sum_h)
+                    matmul(sum_h, hs[t].T, whole_h, sum_h)
                     matmul(sum_x, xs[t].T, whole_x, sum_x)
                     matmul(d_xs[t], used_x, w_x, zeros)
                 if summed:
                     copy_into(bias[1:], bias[:1])
                 copy_into(d_input[start // width, m], sum_x.T)
-                copy_into(d_hidden[start // width, m], sum_h)
+                copy_into(d_hidden[start // width, m], sum_h.T)
                 copy_into(d_biases[start // width, m].T, bias.T)
                 clear(sum_x)
                 clear(sum_h)
@@ -120,8 +120,8 @@ def _emit_step(
     with fn.loop(0, ends.shape[0]) as row, fn.loop(0, units, LANES) as unit:
         columns = [fn.offset(unit, gate, hidden) for gate in range(cell.gates)]
         before = [states[part, t, row, unit] for part in range(cell.states)]
-        projections = ([grid[row, column] for column in columns] for grid in (x, h))
-        after, values = cell.step(fn, *projections, before)
+        from_x, from_h = ([grid[row, column] for column in columns] for grid in (x, h))
+        after, values = cell.step(fn, from_x, from_h, before)
         running = fn.builder.icmp_signed("<", t, ends.scalar(row))
         for part in range(cell.states):
             states[part, fn.offset(t, 1), row, unit] = fn.where(running, after[part], before[part])
