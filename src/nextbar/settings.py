@@ -20,6 +20,9 @@ class Settings:
     """Where the default is None, the value is chosen to suit the series' frequency."""
 
     horizon: int | None = option(None, "How many bars ahead to forecast.", ge=1, le=LONGEST_HORIZON)
+    target: tuple[str, ...] = option(
+        (), "What to forecast beside the close: candle, trend, segment, volatility.", metavar="NAME,NAME"
+    )
     steps: tuple[int, ...] = option((), "The steps ahead that the backtest scores.", metavar="1,5,21")
     start: str | date | None = option(None, "The backtest's first origin.", metavar="DATE")
     refit_every: int | None = option(
@@ -94,7 +97,7 @@ def make_settings(values: Mapping[str, Any], config: str | Path | None = None) -
     merged = {name: value for name, value in merged.items() if value is not None}
     if isinstance(merged.get("lag"), Mapping):
         merged["lag"] = [f"{name}={days}" for name, days in merged["lag"].items()]
-    for name in merged.keys() & {"steps", "features", "lag", "covariates", "events"}:
+    for name in merged.keys() & {"target", "steps", "features", "lag", "covariates", "events"}:
         several = isinstance(merged[name], list | tuple | range | set) or (
             name == "steps" and hasattr(merged[name], "ndim")
         )

@@ -14,17 +14,20 @@ import pyarrow.parquet as pq
 
 from nextbar.api.job import Job
 from nextbar.api.reading import load_prices
+from nextbar.api.targets import TargetBacktest, target_writers
 from nextbar.data.options import ReadOptions
 from nextbar.errors import InputError
 from nextbar.evaluate.ledger import keep_ledgers
 from nextbar.evaluate.scores import score_table
 from nextbar.evaluate.tables import overall_table
 from nextbar.evaluate.verdict import Verdict, judge
+from nextbar.models.targets import Target, chosen_targets
 from nextbar.options import take
 from nextbar.pipeline.blending import Blender
 from nextbar.pipeline.blocks import Block
 from nextbar.pipeline.tables import prediction_schema, prediction_tables, stamped
-from nextbar.pipeline.walk_forward import Fitted, blended, fit_folds, walk
+from nextbar.pipeline.targets import fit_with_targets
+from nextbar.pipeline.walk_forward import Fitted, blended, walk
 from nextbar.report.files import Writer, write_csv, write_files
 from nextbar.settings import make_settings
 
@@ -45,21 +48,28 @@ def backtest(prices: Any, *, config: str | Path | None = None, **options: Any) -
             f"the history is too short to backtest: the first {job.plan.bars_needed} bars go to training.\n"
             "Use a longer history, or shorter --steps."
         )
-    return Backtest(job, fit_folds(job.lineup.models, job.panel, job.plan.folds))
+    targets = chosen_targets(settings, job.panel)
+    return Backtest(job, fit_with_targets(job.lineup.models, targets, job.panel, job.plan.folds), targets)
 
 
 def versions() -> dict[str, str]:
     return {name: version(name) for name in ("nextbar", "torch", "numba", "numpy", "pandas", "arch")}
 
 
+def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return json.loads(table.to_json(orient="records", double_precision=15))
+
+
 class Backtest:
     """What the models forecast from each past bar, knowing nothing later, and how that turned out."""
 
-    def __init__(self, job: Job, fits: Sequence[Fitted]) -> None:
+    def __init__(self, job: Job, fits: Sequence[Fitted], targets: Sequence[Target] = ()) -> None:
         self.job, self._fits = job, fits
         self._kept: list[Block] | None = []
         self.blender = job.lineup.blender(job.plan.steps)
         self.ledgers = keep_ledgers(self._first_walk())
+        self.targets = {target.name: TargetBacktest(target, job, fits) for target in targets}
+        """The `predictions` and `scores` of each target other than the close."""
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -103,7 +113,8 @@ class Backtest:
         """The verdict and the overall scores as plain JSON, which a saved model keeps."""
         return {
             "verdict": json.loads(json.dumps(asdict(self.verdict))),
-            "overall": json.loads(self.overall.to_json(orient="records", double_precision=15)),
+            "overall": _records(self.overall),
+            "targets": {name: _records(own.overall) for name, own in self.targets.items()},
             "frequency": self.job.prices.frequency.label,
         }
 
@@ -128,6 +139,7 @@ class Backtest:
             "scores.csv": lambda path: write_csv(self.scores, path),
             "summary.json": lambda path: path.write_text(json.dumps(self.summary, indent=2) + "\n"),
             "report.html": page,
+            **target_writers(self.targets),
         }
 
     def _walk(self, blender: Blender) -> Iterator[Block]:

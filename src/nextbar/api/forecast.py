@@ -14,8 +14,10 @@ from nextbar.api.inputs import WITH, amounts
 from nextbar.data.prices import Prices
 from nextbar.features.drivers import Covariate
 from nextbar.features.panel import Panel
+from nextbar.models.targets import chosen_targets
 from nextbar.pipeline.saving import FittedModel
 from nextbar.pipeline.tables import forecast_table
+from nextbar.pipeline.targets import live_table
 from nextbar.report.files import Writer, write_csv, write_files
 
 
@@ -34,6 +36,11 @@ class Forecast:
         self.block = model.live.forecast(panel)
         self.table = forecast_table(self.block, prices, model.facts["horizon"])
         """A row per series and step: `origin`, `time`, `base` and the quantiles `q0.01` to `q0.99`."""
+        self.targets = {
+            target.name: live_table(target, model.live.fitted, self.block.origins, prices)
+            for target in chosen_targets(model.settings, panel)
+        }
+        """The table of each target other than the close."""
 
     def what_if(self, *changes: str) -> pd.DataFrame:
         """The table again, had covariates just changed: `"RATE=+1"` adds one, and `"CPI=+5%"` five per cent.
@@ -68,7 +75,7 @@ class Forecast:
         own: dict[str, Writer] = {
             **{
                 f"{name}.csv": partial(write_csv, table)
-                for name, table in {"forecast": self.table, **more}.items()
+                for name, table in {"forecast": self.table, **self.targets, **more}.items()
             },
             "summary.json": lambda path: path.write_text(json.dumps(self.summary, indent=2) + "\n"),
         }

@@ -12,11 +12,12 @@ from nextbar.api.job import Job
 from nextbar.api.reading import load_prices
 from nextbar.data.options import ReadOptions
 from nextbar.errors import InputError
+from nextbar.models.targets import chosen_targets
 from nextbar.options import take
 from nextbar.pipeline.archive import check_replaceable
 from nextbar.pipeline.live import Live, Mark
 from nextbar.pipeline.saving import FittedModel
-from nextbar.pipeline.walk_forward import fit_folds
+from nextbar.pipeline.targets import fit_with_targets
 from nextbar.report.files import write_files
 from nextbar.settings import make_settings
 
@@ -37,8 +38,11 @@ class Forecaster:
     def fit(self, prices: Any, **reading: Any) -> Self:
         """Walk forward through `prices`, which is anything that `nextbar.read` takes, up to the last bar."""
         job = Job.of(load_prices(prices, reading), self.settings)
-        *past, last = fit_folds(job.lineup.models, job.panel, [*job.plan.folds, job.plan.live])
-        evidence = Backtest(job, past)
+        targets = chosen_targets(self.settings, job.panel)
+        *past, last = fit_with_targets(
+            job.lineup.models, targets, job.panel, [*job.plan.folds, job.plan.live]
+        )
+        evidence = Backtest(job, past, targets)
         marks = {name: Mark.of(job.panel.series[name]) for name in last.fold.series}
         facts = facts_of(job) | {"column": reading.get("column"), "evidence": evidence.digest}
         self.evidence, self._model = (

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 def deliver_forecast(ahead: "Forecast", questions: Questions, out: Path | None, as_json: bool) -> None:
     from nextbar.report.answers import scenario_lines
+    from nextbar.report.targets import target_lines
     from nextbar.report.terminal import forecast_lines
 
     answers = {"scenario": ahead.what_if(*questions.what_if)} if questions.what_if else {}
@@ -24,11 +25,11 @@ def deliver_forecast(ahead: "Forecast", questions: Questions, out: Path | None, 
             ahead.save(out, **answers)
     if not as_json:
         steps = ahead.model.live.blender.steps
-        results.print(forecast_lines(ahead.table, steps))
+        results.print(forecast_lines(ahead.table, steps), target_lines(ahead.targets))
         if questions.what_if:
             results.print(scenario_lines(ahead.table, answers["scenario"], questions.what_if, steps))
     scores = {"scores": ahead.evidence.scores} if ahead.evidence and as_json else {}
-    show_evidence(ahead.summary, as_json, forecast=ahead.table, **answers, **scores)
+    show_evidence(ahead.summary, as_json, forecast=ahead.table, **ahead.targets, **answers, **scores)
     _say_where(out)
 
 
@@ -45,6 +46,7 @@ def show_evidence(summary: dict[str, Any], as_json: bool, **tables: "pd.DataFram
     import pandas as pd
 
     from nextbar.evaluate.verdict import Answer, Verdict
+    from nextbar.report.targets import target_score_lines
     from nextbar.report.terminal import score_lines, verdict_lines
 
     if as_json:
@@ -56,7 +58,7 @@ def show_evidence(summary: dict[str, Any], as_json: bool, **tables: "pd.DataFram
         return
     overall = pd.DataFrame(summary["overall"]).fillna(float("nan")).infer_objects()
     verdict = Verdict(tuple(Answer(**answer) for answer in summary["verdict"]["answers"]))
-    results.print(score_lines(overall), verdict_lines(verdict))
+    results.print(score_lines(overall), target_score_lines(summary["targets"]), verdict_lines(verdict))
 
 
 def _say_where(out: Path | None) -> None:

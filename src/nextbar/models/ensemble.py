@@ -3,13 +3,15 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from functools import partial
+from itertools import groupby, islice, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from nextbar.engine.classes import ClassHead
 from nextbar.engine.optimisers import Optimiser, one_cycle
 from nextbar.engine.population import Architecture, Population, affine, random_stream
 from nextbar.engine.quantiles import QuantileHead
@@ -23,6 +25,7 @@ from nextbar.features.labels import Labels
 from nextbar.features.panel import Panel
 from nextbar.models.devices import choose_device
 from nextbar.models.logbook import Logbook, run_name, unseen
+from nextbar.models.prediction import WINDOWS_AT_ONCE, mean_prediction
 from nextbar.models.protocol import Fold, Origins, State
 from nextbar.models.shortcut import Shortcut
 from nextbar.progress import track
@@ -34,7 +37,6 @@ logger = logging.getLogger(__name__)
 _ITERATIONS_PER_ROOT, _FEWEST_ITERATIONS, _MOST_ITERATIONS = 0.75, 20, 400
 _RATES = {10_000: 0.005, 100_000: 0.01}
 _HELD_OUT = 0.15
-_WINDOWS_AT_ONCE = 64
 
 
 class _Lesson(NamedTuple):
@@ -47,84 +49,88 @@ class _Lesson(NamedTuple):
     iterations: int
     rate: float
     shortcut: Shortcut | None
+    start: NDArray[Any] | None = None
 
 
-@dataclass(frozen=True)
+class _Member(NamedTuple):
+    train: Callable[[Sequence[tuple[_Lesson, int]]], list[Trained]]  # any members of its ensemble
+    lesson: _Lesson
+    number: int
+
+
+class Course(NamedTuple):
+    """An ensemble and what it learns. `labels` has a row for each of the panel's."""
+
+    ensemble: "Ensemble"
+    labels: Labels
+    shortcuts: Sequence[Shortcut] = ()  # by fold, each of which learns what its own leaves
+    starts: Sequence[NDArray[Any]] = ()  # by fold: the head's constants before training
+
+
+@dataclass(frozen=True, eq=False)
 class Ensemble:
     settings: Settings
-    head: QuantileHead
+    head: QuantileHead | ClassHead
+    name: str = ""  # keys its members' random streams and its part of a state; the close has none
+    inputs: NDArray[np.float32] | None = None  # the panel's and then more of its own, if it has any
+    alongside: Sequence[Course] = ()  # train in the same population, and join its states under their names
 
     def fit(
         self, panel: Panel, labels: Labels, folds: Sequence[Fold], shortcuts: Sequence[Shortcut] = ()
     ) -> list[State]:
-        """`labels` has a row for each of the panel's. With `shortcuts`, each fold learns what its own leaves."""
-        settings, design = self.settings, self._architecture(panel, len(panel.series))
-        windows = self._windows(panel, *labels)
-        lessons = [
-            self._lesson(panel, fold, windows, shortcut) for fold, shortcut in zip_longest(folds, shortcuts)
-        ]
-        advance = track("Training networks", settings.members * sum(lesson.iterations for lesson in lessons))
-        logbook = Logbook(settings.tensorboard, "nextbar", list(panel.series), self.head.predict)
+        """One state per fold, from one population."""
+        courses = [Course(self, labels, shortcuts), *self.alongside]
+        members = [member for course in courses for member in course.ensemble._members(panel, course, folds)]
+        advance = track("Training networks", sum(member.lesson.iterations for member in members))
 
-        def work(group: Sequence[tuple[_Lesson, int]]) -> list[Trained]:
-            trained = self._train(design, windows, group, logbook)
-            advance(sum(lesson.iterations for lesson, _ in group))
+        def work(group: Sequence[_Member]) -> list[Trained]:
+            trained = []
+            for train_alike, alike in groupby(group, lambda member: member.train):
+                trained += train_alike([(member.lesson, member.number) for member in alike])
+            advance(sum(member.lesson.iterations for member in group))
             return trained
 
-        members = [(lesson, member) for lesson in lessons for member in range(settings.members)]
-        size = design.group_size(windows.length, settings.batch, torch.device(windows.device))
+        size = self._architecture(panel, len(panel.series)).group_size(
+            self._length(panel), self.settings.batch, choose_device(self.settings.device)
+        )
         trained = iter(map_groups(work, members, size))
-        return [self._state(panel, fold, [next(trained) for _ in range(settings.members)]) for fold in folds]
+        states: list[State] = [{"series": np.array(list(panel.series))} for _ in folds]
+        for ensemble, *_ in courses:
+            for fold, state in zip(folds, states, strict=True):
+                state |= ensemble._state(panel, fold, list(islice(trained, ensemble.settings.members)))
+        return states
 
     def predict(self, state: State, panel: Panel, origins: Origins) -> NDArray[np.float32]:
         """[origin label ...]: the mean of the members' predictions."""
-        trained_on = {name: index for index, name in enumerate(state["series"].tolist())}
-        design = self._architecture(panel, len(trained_on))
-        no_labels = np.empty((len(panel.inputs.values), 0))
-        windows = self._windows(panel, no_labels.astype(np.float32), no_labels.astype(np.int64))
-        population = Population(design, list(state["weights"]), windows.device)
-        identities = torch.tensor([trained_on.get(name, len(trained_on)) for name in panel.series])
+        none = np.empty((len(panel.inputs.values), 0))
+        windows = self._windows(panel, none.astype(np.float32), none.astype(np.int64))
+        own = state | {key: state[self.name + key] for key in ("weights", "informed")}
+        design = self._architecture(panel, len(state["series"]))
+        return mean_prediction(design, self.head.predict, windows, own, panel, origins)
 
-        # Each window answers for a run of origins, after enough earlier bars to form a state. The runs
-        # are counted from the first origin, so later data never changes what an origin is shown.
-        run = 1 if design.answers_once else windows.length // 2
-        spans = []
-        for name, own in origins.items():
-            firsts = own[::run]
-            lasts = np.minimum(firsts + run - 1, own[-1])
-            seen = lasts + 1 - np.maximum(firsts - (windows.length - run), 0)
-            spans.append(np.stack([panel.starts[name] + lasts, seen, lasts + 1 - firsts], axis=1))
-        table = np.concatenate(spans)
+    def inputs_of(self, panel: Panel) -> NDArray[np.float32]:
+        return panel.inputs.values if self.inputs is None else self.inputs
 
-        @torch.no_grad()
-        def answer(chunk: NDArray[np.int64]) -> NDArray[np.float32]:
-            ends, seen, answers = chunk.T
-            batch = windows.ending_at(ends[None], np.zeros(1, np.int64), seen[None])
-            batch.inputs.mul_(torch.from_numpy(state["informed"]).to(windows.device))
-            batch = batch._replace(series=identities.to(windows.device)[batch.series])
-            shared = (
-                part if part is None else part.expand(len(population), *part.shape[1:]) for part in batch
-            )
-            outputs = population(type(batch)(*shared))  # type: ignore[arg-type]
-            step = np.arange(outputs.shape[1])
-            wanted = design.answers_once | ((step >= (seen - answers)[:, None]) & (step < seen[:, None]))
-            outputs = outputs.transpose(1, 2)[:, torch.from_numpy(wanted)][:, None]
-            first, *others = self.head.predict(outputs, population.parts["constants"])
-            return (sum(others, first)[0] / len(population)).cpu().numpy()
+    def _members(self, panel: Panel, course: Course, folds: Sequence[Fold]) -> list[_Member]:
+        design, windows = self._architecture(panel, len(panel.series)), self._windows(panel, *course.labels)
+        title = self.name.rstrip("/") or "nextbar"
+        logbook = Logbook(self.settings.tensorboard, title, list(panel.series), self.head.predict)
+        train_alike = partial(self._train, design, windows, logbook=logbook)
+        lessons = [
+            self._lesson(panel, fold, windows, shortcut)._replace(start=start)
+            for fold, shortcut, start in zip_longest(folds, course.shortcuts, course.starts)
+        ]
+        return [
+            _Member(train_alike, own, number) for own in lessons for number in range(self.settings.members)
+        ]
 
-        chunks = [table[at : at + _WINDOWS_AT_ONCE] for at in range(0, len(table), _WINDOWS_AT_ONCE)]
-        size = design.group_size(windows.length, _WINDOWS_AT_ONCE, torch.device(windows.device))
-        predictions = np.concatenate(
-            map_groups(lambda group: [answer(chunk) for chunk in group], chunks, size)
-        )
-        if not np.isfinite(predictions).all():
-            raise InputError("the networks' forecast overflowed.\nLower --learning-rate, or use --cell lstm.")
-        return predictions
+    def _length(self, panel: Panel) -> int:
+        return self.settings.window or panel.timescale.window
 
     def _architecture(self, panel: Panel, series: int) -> Architecture:
         settings = self.settings
         return Architecture(
-            panel.inputs.values.shape[1],
+            self.inputs_of(panel).shape[1],
             self.head.outputs,
             settings.cell,
             settings.hidden,
@@ -139,8 +145,8 @@ class Ensemble:
         )
 
     def _windows(self, panel: Panel, targets: NDArray[np.float32], known: NDArray[np.int64]) -> Windows:
-        rows = Rows(panel.inputs.values, targets, known, np.array(list(panel.starts.values())))
-        length = self.settings.window or panel.timescale.window
+        rows = Rows(self.inputs_of(panel), targets, known, np.array(list(panel.starts.values())))
+        length = self._length(panel)
         return Windows(
             rows, length, length * 3 // 16, self.settings.bidirectional, choose_device(self.settings.device)
         )
@@ -160,7 +166,7 @@ class Ensemble:
             held_out.append(start + np.arange(known, panel.series[name].known_by(fold.cutoff)))
             bars += known
         spare = np.concatenate(held_out)
-        sample = spare[np.linspace(0, len(spare) - 1, min(len(spare), 1) * _WINDOWS_AT_ONCE).astype(int)]
+        sample = spare[np.linspace(0, len(spare) - 1, min(len(spare), 1) * WINDOWS_AT_ONCE).astype(int)]
         iterations = self.settings.iterations or int(
             np.clip(_ITERATIONS_PER_ROOT * bars**0.5, _FEWEST_ITERATIONS, _MOST_ITERATIONS)
         )
@@ -175,7 +181,7 @@ class Ensemble:
         settings, lessons = self.settings, [lesson for lesson, _ in group]
         dates = np.array([lesson.fold.cutoff for lesson in lessons]).astype(np.int64)
         streams = [
-            random_stream(settings.seed, int(date), member)
+            random_stream(settings.seed, int(date), member, *self.name.encode())
             for date, (_, member) in zip(dates, group, strict=True)
         ]
         cutoffs, iterations = np.array([(lesson.cutoff, lesson.iterations) for lesson in lessons]).T
@@ -193,12 +199,16 @@ class Ensemble:
             stop = EarlyStopping(
                 lambda members: evaluate(members, batch, self.head.loss), iterations, settings.patience
             )
+        population = Population.initial(design, streams, windows.device)
+        for constants, lesson in zip(population.parts["constants"].detach(), lessons, strict=True):
+            if lesson.start is not None:
+                constants.copy_(torch.from_numpy(lesson.start).view_as(constants))
         runs = [run_name(lesson.fold.cutoff, member) for lesson, member in group]
         with logbook.watching(
             runs, iterations.max(), lambda: remainder(unseen(windows, cutoffs))
         ) as observers:
             return train(
-                Population.initial(design, streams, windows.device),
+                population,
                 map(
                     remainder,
                     windows.random([lesson.ends for lesson in lessons], cutoffs, streams, settings.batch),
@@ -215,8 +225,7 @@ class Ensemble:
                 observers,
             )
 
-    @staticmethod
-    def _state(panel: Panel, fold: Fold, members: list[Trained]) -> State:
+    def _state(self, panel: Panel, fold: Fold, members: list[Trained]) -> State:
         sound = [member for member in members if not member.diverged]
         date: Any = fold.cutoff.astype("datetime64[D]")
         if not sound:
@@ -226,13 +235,15 @@ class Ensemble:
                 f"{len(members) - len(sound)} of the networks fitted up to {date} diverged and are left out."
             )
         shortest = min(len(member.losses) for member in sound)
-        return {
+        informed = np.ones(self.inputs_of(panel).shape[1], bool)
+        # An input that was always zero, such as a column that starts late, still has its random weights.
+        informed[: len(panel.inputs.first_time)] = panel.inputs.first_time <= fold.cutoff
+        state = {
             "weights": np.stack([member.weights for member in sound]),
-            "series": np.array(list(panel.series)),
-            # An input that was always zero, such as a column that starts late, still has its random weights.
-            "informed": panel.inputs.first_time <= fold.cutoff,
+            "informed": informed,
             "training_loss": np.mean([member.losses[:shortest] for member in sound], axis=0),
         }
+        return {self.name + key: values for key, values in state.items()}
 
 
 def _remainder(shortcuts: Sequence[Shortcut | None], device: torch.device | str) -> Callable[[Batch], Batch]:

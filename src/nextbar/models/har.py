@@ -1,0 +1,27 @@
+"""Corsi's HAR: coming volatility as a weighted sum of the last bar's, week's and month's.
+
+The series' own long-run volatility stands in for the constant, so that one fit serves a whole panel.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import nnls
+
+from nextbar.features.scale import Scale
+from nextbar.features.trailing import Floats
+
+_TEXTBOOK, _DOUBT = np.array([0.1, 0.3, 0.3, 0.2]), 1.0
+_QUIETEST = 0.05  # of the long-run volatility
+
+
+def har_terms(scale: Scale) -> Floats:
+    """[bar 4]. Bars are measured as for the networks: by their highs and lows, where they have them."""
+    squares, long_run = pd.Series(scale.size**2), scale.spans[:, -1]
+    means = [squares.rolling(bars, min_periods=1).mean() for bars in scale.asset.timescale.steps]
+    return np.column_stack([*np.sqrt(np.fmax(means, (_QUIETEST * long_run) ** 2)), long_run])
+
+
+def fit_har(terms: Floats, outcomes: Floats) -> Floats:
+    """Weights that are never negative, by least squares. Divide each row by its expected size first."""
+    x, y = np.vstack([terms, _DOUBT * np.eye(len(_TEXTBOOK))]), np.append(outcomes, _DOUBT * _TEXTBOOK)
+    return np.maximum(nnls(x, y)[0], 1e-6)

@@ -1,0 +1,118 @@
+"""The walk-forward of the targets other than the close, on the close's folds, and their tables."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nextbar.data.prices import Prices
+from nextbar.features.panel import Panel
+from nextbar.models.networks import Networks
+from nextbar.models.protocol import Fold, Model, Origins, State
+from nextbar.models.targets.base import Array, Columns, Target
+from nextbar.pipeline.blocks import origins_in_blocks
+from nextbar.pipeline.tables import stamped
+from nextbar.pipeline.walk_forward import Fitted, fit_folds
+from nextbar.progress import track
+
+
+@dataclass(frozen=True)
+class Track:
+    """One series' past forecasts of one target."""
+
+    series: str
+    origins: Array
+    forecasts: dict[str, Array]  # [origin part value], by model
+    outcomes: Array  # [origin part]; NaN where not known yet
+    waits: Array  # [origin part]: bars until each was known
+
+
+def fit_with_targets(
+    models: Sequence[Model], targets: Sequence[Target], panel: Panel, folds: Sequence[Fold]
+) -> list[Fitted]:
+    """`fit_folds`, with the targets' networks in the close's population and their states in its state."""
+    prepared = [target.prepare(folds) for target in targets]
+    networks: Any = copy.copy(models[0])
+    networks.ensemble = replace(networks.ensemble, alongside=[c for courses, _ in prepared for c in courses])
+    fits = fit_folds([networks, *models[1:]], panel, folds)
+    for _, states in prepared:
+        for fitted, state in zip(fits, states, strict=True):
+            fitted.states[Networks.name] |= state
+    return [replace(fitted, models=models) for fitted in fits]
+
+
+def walk_target(target: Target, fits: Sequence[Fitted], start: np.datetime64) -> list[Track]:
+    """Forecast from every bar from `start` on, with the latest fit before it."""
+    panel, scored = target.panel, [fitted for fitted in fits if fitted.fold.cutoff >= start]
+    advance = track(f"Backtesting {target.name}", len(scored))
+    pieces: dict[str, list[tuple[Array, dict[str, Array]]]] = {name: [] for name in panel.series}
+    ends = [*(fitted.fold.cutoff for fitted in scored[1:]), panel.times[-1]]
+    for fitted, until in zip(scored, np.array(ends), strict=False):
+        for origins in origins_in_blocks(panel, fitted.fold, until):
+            for name, own, forecasts in _by_series(target, fitted.states[Networks.name], origins):
+                pieces[name].append((own, forecasts))
+        advance(1)
+    return [_joined(target, name, own) for name, own in pieces.items() if own]
+
+
+def live_table(target: Target, fitted: Fitted, origins: Origins, prices: Prices) -> pd.DataFrame:
+    """From one origin per series."""
+    parts = []
+    for name, own, forecasts in _by_series(target, fitted.states[Networks.name], origins):
+        asset, keys = target.panel.series[name], _keys(target, name, own)
+        if target.steps:
+            keys["time"] = prices.future_times(name, target.steps[-1])[np.array(target.steps) - 1]
+        parts.append(keys | _flat(target.columns(asset, own, forecasts["nextbar"])))
+    return _frame(parts, prices.timezone)
+
+
+def past_table(target: Target, past: Track, timezone: str | None) -> pd.DataFrame:
+    """A row for each model, origin and step whose outcome is in the data."""
+    asset, keys = target.panel.series[past.series], _keys(target, past.series, past.origins)
+    actuals = _flat(target.actuals(asset, past.origins, past.outcomes))
+    settled = np.isfinite(past.outcomes).reshape(len(keys["origin"]), -1).all(axis=1)
+    parts = []
+    for model, forecasts in past.forecasts.items():
+        named = {"model": np.full(len(settled), model, object)}
+        columns = keys | named | _flat(target.columns(asset, past.origins, forecasts)) | actuals
+        parts.append({name: values[settled] for name, values in columns.items()})
+    return _frame(parts, timezone)
+
+
+def _by_series(target: Target, state: State, origins: Origins) -> Iterator[tuple[str, Array, Columns]]:
+    forecasts, first = target.forecast(state, origins), 0
+    for name, own in origins.items():
+        yield name, own, {model: values[first : first + len(own)] for model, values in forecasts.items()}
+        first += len(own)
+
+
+def _joined(target: Target, name: str, pieces: list[tuple[Array, Columns]]) -> Track:
+    origins = np.concatenate([own for own, _ in pieces])
+    forecasts = {model: np.concatenate([own[model] for _, own in pieces]) for model in pieces[0][1]}
+    outcomes, known = (own[target.rows({name: origins})] for own in target.labels)
+    waits = target.panel.series[name].history.time.view(np.int64).searchsorted(known) - origins[:, None]
+    return Track(name, origins, forecasts, outcomes, waits)
+
+
+def _keys(target: Target, name: str, origins: Array) -> Columns:
+    time, bars = target.panel.series[name].history.time, np.repeat(origins, len(target.steps) or 1)
+    keys = {"series": np.full(len(bars), name, object), "origin": time[bars]}
+    steps = np.tile(target.steps, len(origins))
+    if target.steps:
+        keys["time"] = time[np.minimum(bars + steps, len(time) - 1)]
+    return keys | ({"step": steps} if len(target.steps) > 1 else {})
+
+
+def _flat(columns: Columns) -> Columns:
+    return {
+        name: own.ravel().astype(float if own.dtype.kind == "f" else object) for name, own in columns.items()
+    }
+
+
+def _frame(parts: list[Columns], timezone: str | None) -> pd.DataFrame:
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    times = {name: stamped(own, timezone) for name, own in columns.items() if own.dtype.kind == "M"}
+    return pd.DataFrame(columns | times)
