@@ -195,3 +195,18 @@ def test_columns_headed_x_and_y_need_no_flags(tiny):
     points = pd.DataFrame({"X": [1, 2, 3, 4], "Y": [5, 8, 11, 14]})
     exact = run("linear", points, **tiny["linear"]).summary["lines"]["least_squares"]
     assert (exact["slope"], exact["intercept"]) == pytest.approx((3, 2))
+
+
+def test_the_house_lstm_has_as_many_weights_as_the_rnn(walk):
+    prices, settings = (
+        walk(30, freq="MS"),
+        {"n_steps": 2, "n_iter": 1, "runs": 1, "horizon": 1, "compare": False},
+    )
+    shapes = [
+        run("house-rnn", prices, cell=cell, **settings)
+        .model.networks["test"]
+        .state_dict()["recurrent.weight_hh_l0"]
+        .shape
+        for cell in ("relu", "lstm")
+    ]
+    assert shapes == [(1000, 1000), (2000, 500)]

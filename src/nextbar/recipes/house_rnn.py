@@ -84,7 +84,13 @@ def train(data: Data, settings: HouseRnn, run: Run) -> Model:
                     "training_mse": _training_error(network, whole),
                 }
             )
-    facts = {"examples": len(whole), "n_neurons": fits[0].network.design.hidden, "runs": runs}
+    final = [own["training_mse"] for own in runs if own["threshold"] == min(settings.thresholds)]
+    facts = {
+        "examples": len(whole),
+        "n_neurons": fits[0].network.design.hidden,
+        "training_mse": np.mean(final),
+        "runs": runs,
+    }
     curves = {lesson.name: fit.losses for lesson, fit in zip(lessons, fits, strict=True)}
     return Model("house-rnn", settings, networks, cutoff, facts, curves)
 

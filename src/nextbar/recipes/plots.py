@@ -120,7 +120,9 @@ def losses(curves: Mapping[str, Floats], unit: str) -> Any:
         line(np.arange(1, len(curve) + 1), curve, name, PALETTE[n % len(PALETTE)])
         for n, (name, curve) in enumerate(curves.items())
     ]
-    return chart("Training loss", Panel(traces, unit, "Mean squared error")).update_yaxes(type="log")
+    return chart("Training loss", Panel(traces, unit, "Mean squared error")).update_yaxes(
+        type="log", exponentformat="power"
+    )
 
 
 def descent(paths: Mapping[str, Floats], answer: Mapping[str, float]) -> Any:

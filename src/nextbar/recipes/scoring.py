@@ -131,6 +131,7 @@ def _with_default_model(own: Assessment, prices: Prices, seed: int, run: Run) ->
     except InputError as error:
         logger.info(f"nextbar's default model is left out: {str(error).splitlines()[0]}")
         return own
+    assert forecast.evidence is not None  # only a loaded forecaster lacks its backtest
     past = forecast.evidence.predictions
     medians = past.loc[past["model"] == "nextbar", [*_KEYS, "q0.5"]].rename(columns=_RANGE)
     test = own.test.merge(medians, "left", on=_KEYS)

@@ -54,7 +54,7 @@ def chart(title: str, *panels: Panel, same_y: bool = False) -> Any:
                 **trace | {"name": name}, legendgroup=name, showlegend=column == 1, row=1, col=column
             )
         figure.update_xaxes(title=_text(panel.x), col=column)
-        figure.update_yaxes(title=_text(panel.y) if column == 1 else None, exponentformat="power", col=column)
+        figure.update_yaxes(title=_text(panel.y) if column == 1 else None, col=column)
     figure.update_annotations(font_size=13)
     return figure.update_layout(
         title={"text": _text(title), "x": 0, "font_size": 16},

@@ -9,6 +9,7 @@ from jinja2 import Template
 from rich import box
 from rich.table import Column, Table
 
+from nextbar.data.findings import format_times
 from nextbar.report.text import plain
 
 _PAGE = """<!doctype html>
@@ -58,7 +59,12 @@ def terminal_table(title: str, table: pd.DataFrame) -> Table:
 
 
 def _cells(table: pd.DataFrame) -> list[list[str]]:
-    return [[_cell(value) for value in row] for row in table.itertuples(index=False)]
+    dates = {
+        label: format_times(column.dt.tz_localize(None).to_numpy())
+        for label, column in table.items()
+        if column.dtype.kind == "M"
+    }
+    return [[_cell(value) for value in row] for row in table.assign(**dates).itertuples(index=False)]
 
 
 def _cell(value: Any) -> str:
@@ -66,6 +72,4 @@ def _cell(value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, float):
         return "" if np.isnan(value) else f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:,.5g}"
-    if isinstance(value, pd.Timestamp):
-        return f"{value:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
     return f"{value:,}" if isinstance(value, int) else str(value)
