@@ -7,6 +7,7 @@ from nextbar.errors import InputError
 
 if TYPE_CHECKING:
     from nextbar.api.backtesting import Backtest, backtest
+    from nextbar.api.comparing import Comparison, compare
     from nextbar.api.fetching import fetch
     from nextbar.api.forecast import Forecast
     from nextbar.api.forecaster import Forecaster, load
@@ -16,12 +17,14 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Backtest",
+    "Comparison",
     "Forecast",
     "Forecaster",
     "InputError",
     "Scorecard",
     "Trades",
     "backtest",
+    "compare",
     "fetch",
     "load",
     "read",
@@ -33,6 +36,8 @@ __all__ = [
 _MODULES = {
     "Backtest": "backtesting",
     "backtest": "backtesting",
+    "Comparison": "comparing",
+    "compare": "comparing",
     "fetch": "fetching",
     "Forecast": "forecast",
     "Forecaster": "forecaster",

@@ -1,0 +1,203 @@
+"""Train variants of the settings on the same folds, and say which is better."""
+
+import itertools
+import json
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nextbar.api import studies
+from nextbar.api.backtesting import versions
+from nextbar.api.configs import config_writers
+from nextbar.api.inputs import WITH
+from nextbar.api.job import Job
+from nextbar.api.reading import load_prices
+from nextbar.api.variants import SharedInputs, Variant
+from nextbar.data.findings import some
+from nextbar.data.options import ReadOptions
+from nextbar.errors import InputError
+from nextbar.evaluate.comparison import Ranking, side_by_side
+from nextbar.evaluate.ledger import Ledgers, keep_ledgers
+from nextbar.features.panel import Panel
+from nextbar.models.devices import choose_device
+from nextbar.models.protocol import Fold, Model
+from nextbar.options import take
+from nextbar.pipeline.lineup import Lineup
+from nextbar.pipeline.tables import stamped
+from nextbar.pipeline.walk_forward import fit_folds, walk
+from nextbar.progress import shown_by, track
+from nextbar.report.comparison import choice_sentence, finding_sentences, input_findings, ranking_table
+from nextbar.report.files import Writer, write_csv, write_files
+from nextbar.settings import make_settings
+
+logger = logging.getLogger(__name__)
+
+_BASELINES = ("garch", "random_walk")
+
+
+def compare(
+    prices: Any,
+    study: str | Iterable[str] = (),
+    *,
+    vary: Mapping[str, Any] | str | Iterable[str] = (),
+    grid: bool = False,
+    variants: Mapping[str, Mapping[str, Any]] | None = None,
+    config: str | Path | None = None,
+    **options: Any,
+) -> "Comparison":
+    """Rank variants of the base settings, which are `options` over `config`, as in `backtest`.
+
+    `study` is any of "multivariate" (the default), "features", "cells" and "bidirectional". `vary` lists
+    values, as `{"hidden": [16, 64]}`: one setting at a time, or with `grid` in every combination.
+    `variants` names sets of changes, as `{"deep": {"layers": 2, "dropout": 0.1}}`.
+    """
+    reading = take(ReadOptions, options)
+    settings = make_settings(options, config)
+    choose_device(settings.device)
+    job = Job.of(load_prices(prices, reading), settings)
+    base = Variant("base", job.prices, settings, job.covariates)
+    asked = itertools.chain(
+        studies.studied(base, study or (() if vary or variants else "multivariate")),
+        studies.varied(base, vary, grid),
+        (studies.custom(base, str(name), changes) for name, changes in (variants or {}).items()),
+    )
+    # The folds before the start only give the blend a record, and the networks are judged unblended.
+    folds = [fold for fold in job.plan.folds if fold.cutoff >= job.plan.start]
+    if not folds:
+        raise InputError(
+            f"the history is too short to compare on: the first {job.plan.bars_needed} bars go to training.\n"
+            "Use a longer history, or shorter --steps."
+        )
+    shared, notes = SharedInputs(base, job.panel), list[str]()
+    challengers = _worth_training(base, studies.distinct(base, asked), shared, notes)
+    counterparts = {variant.counterpart for variant in challengers}
+    entrants = _named_apart(
+        [replace(base, name=counterparts.pop()) if len(counterparts) == 1 else base, *challengers]
+    )
+
+    advance, runs = track("Comparing", len(entrants) + 1), {}
+    for variant in entrants:
+        networks = Lineup.of(variant.settings, job.panel.timescale, job.plan.steps[-1]).models[0]
+        try:
+            runs[variant] = _run([networks], shared.panel(variant), folds)
+        except InputError as error:
+            if not runs or (len(runs) == 1 and variant is entrants[-1]):
+                raise InputError(f"{variant.name} failed: {error}") from error
+            _note(notes, f"{variant.name} is left out: {str(error).splitlines()[0]}")
+        advance(1)
+    baselines = [model for name in _BASELINES for model in job.lineup.models if model.name == name]
+    names = [*(variant.name for variant in runs), *_BASELINES]
+    ledgers = side_by_side([*runs.values(), _run(baselines, job.panel, folds)], names)
+    advance(1)
+    return Comparison(job, folds, list(runs), ledgers, notes)
+
+
+class Comparison:
+    """`table` ranks the variants, `verdict` says what that means, and `settings` are those to use."""
+
+    def __init__(
+        self, job: Job, folds: Sequence[Fold], variants: list[Variant], ledgers: Ledgers, notes: list[str]
+    ) -> None:
+        self._job, self._variants, self._notes = job, variants, notes
+        self._refits = [fold.cutoff for fold in folds]
+        self._ranking = ranking = Ranking.of(ledgers, len(variants), self._refits)
+        names = next(iter(ledgers.values())).models
+        inputs = {own.name: (own.subject, own.adds) for own in variants if own.subject}
+        chosen = variants[ranking.pick if ranking.confirmed else 0]
+
+        self.forecasts = sum(map(len, ledgers.values()))
+        self.table = ranking_table(ranking, names)
+        self.inputs = input_findings(self.table, inputs)  # each "useful", "harmful", or neither
+        self.sentences = [*finding_sentences(self.table, inputs), choice_sentence(ranking, names)]
+        self.verdict = "\n".join(self.sentences)
+        self.winner, self.settings, self.confirmed = chosen.name, chosen.settings, ranking.confirmed
+
+    def __repr__(self) -> str:
+        return self.verdict
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The contents of summary.json."""
+        job, ranking = self._job, self._ranking
+        split, *refits = (
+            time.isoformat() for time in stamped([ranking.split, *self._refits], job.prices.timezone)
+        )
+        return {
+            "verdict": self.sentences,
+            "base": self._variants[0].name,
+            "pick": self._variants[ranking.pick].name,
+            "confirmed": self.confirmed,
+            "winner": self.winner,
+            "inputs": self.inputs,
+            "ranking": json.loads(self.table.to_json(orient="records", double_precision=15)),
+            "forecasts": self.forecasts,
+            "steps": list(job.plan.steps),
+            "split": split,
+            "refits": refits,
+            "series": list(job.plan.live.series),
+            "notes": job.notes + self._notes,
+            "settings": self.settings.described(),
+            "variants": {variant.name: variant.settings.described() for variant in self._variants},
+            "versions": versions(),
+        }
+
+    def save(self, folder: str | Path) -> None:
+        """Write comparison.csv, summary.json, and best.toml for `--config`."""
+        own: dict[str, Writer] = {
+            "comparison.csv": partial(write_csv, self.table),
+            "summary.json": lambda path: path.write_text(json.dumps(self.summary, indent=2) + "\n"),
+        }
+        write_files(Path(folder), own | config_writers(self.settings, Path(folder, "best.toml")))
+
+
+def _run(models: Sequence[Model], panel: Panel, folds: Sequence[Fold]) -> Ledgers:
+    with shown_by(lambda label, total: lambda done: None):  # or each variant would add bars of its own
+        return keep_ledgers(walk(fit_folds(models, panel, folds), panel))
+
+
+def _worth_training(
+    base: Variant, variants: list[Variant], shared: SharedInputs, notes: list[str]
+) -> list[Variant]:
+    """Builds every variant's inputs, so that a bad one is refused before any training."""
+
+    def informed(variant: Variant) -> set[str]:
+        inputs = shared.panel(variant).inputs
+        return set(itertools.compress(inputs.groups, ~np.isnat(inputs.first_time)))
+
+    usual, kept, empty = informed(base), [], []
+    for variant in variants:
+        changed = variant.groups.keys() ^ base.groups.keys()
+        if variant.subject and not variant.adds and not usual - changed:
+            continue  # nothing would be left
+        if informed(variant) == usual and variant.subject and changed:
+            empty.append(changed.pop().removeprefix(WITH))
+        else:
+            kept.append(variant)
+    if empty:
+        _note(notes, f"Not compared, since they are blank for these prices: {some(empty, most=20)}.")
+    if not kept:
+        raise InputError(
+            "there is nothing to compare: every variant is the same as the base.\n"
+            "Give other values, as in --vary hidden=16,64."
+        )
+    return kept
+
+
+def _named_apart(variants: list[Variant]) -> list[Variant]:
+    """Two lambdas, or two tables, would otherwise go by one name."""
+    taken = set(_BASELINES)
+    for place, variant in enumerate(variants):
+        while variants[place].name in taken:
+            variants[place] = replace(variant, name=variants[place].name + "'")
+        taken.add(variants[place].name)
+    return variants
+
+
+def _note(notes: list[str], note: str) -> None:
+    notes.append(note)
+    logger.info(note)
