@@ -68,7 +68,7 @@ def _pooled(series: Sequence[_Marks]) -> Columns:
     ]
     test = diebold_mariano([own.time for own in series], differences, max(own.overlap for own in series))
     forecasts = sum(len(own.time) for own in series)
-    rates = {
+    rates: dict[str, Any] = {
         name: sum(own.measures[name].sum(axis=1) for own in series) / forecasts for name in series[0].measures
     }
     return rates | {

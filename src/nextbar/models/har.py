@@ -16,9 +16,9 @@ _QUIETEST = 0.05  # of the long-run volatility
 
 def har_terms(scale: Scale) -> Floats:
     """[bar 4]. Bars are measured as for the networks: by their highs and lows, where they have them."""
-    squares, long_run = pd.Series(scale.size**2), scale.spans[:, -1]
-    means = [squares.rolling(bars, min_periods=1).mean() for bars in scale.asset.timescale.steps]
-    return np.column_stack([*np.sqrt(np.fmax(means, (_QUIETEST * long_run) ** 2)), long_run])
+    sizes, long_run = pd.Series(scale.size), scale.spans[:, -1]
+    means = [sizes.rolling(bars, min_periods=1).mean() for bars in scale.asset.timescale.steps]
+    return np.column_stack([*np.fmax(means, _QUIETEST * long_run), long_run])
 
 
 def fit_har(terms: Floats, outcomes: Floats) -> Floats:

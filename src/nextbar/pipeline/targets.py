@@ -76,7 +76,7 @@ def past_table(target: Target, past: Track, timezone: str | None) -> pd.DataFram
     settled = np.isfinite(past.outcomes).reshape(len(keys["origin"]), -1).all(axis=1)
     parts = []
     for model, forecasts in past.forecasts.items():
-        named = {"model": np.full(len(settled), model, object)}
+        named = {"model": np.full(len(keys["origin"]), model, "O")}
         columns = keys | named | _flat(target.columns(asset, past.origins, forecasts)) | actuals
         parts.append({name: values[settled] for name, values in columns.items()})
     return _frame(parts, timezone)

@@ -71,6 +71,8 @@ def target_score_lines(overall: Mapping[str, Sequence[Mapping[str, Any]]]) -> Gr
         "In 80%": column("coverage_80", ".1%"),
         "Right": column("accuracy", ".1%"),
     }
-    legend = "A ratio below 1 beats the baseline, and yes means by more than luck. A number is a step."
+    legend = "A number after a target is its step. A ratio below 1 beats the baseline; yes means by more than luck."
+    if "trend" in overall:
+        legend += " Trend can win by knowing when prices stay flat, with no skill at direction."
     table = Columns(cells, "Target", spare=("Score", "Right", "In 80%"))
     return Group(plain("Backtest of the other targets", "bold"), table, plain(legend, "dim"), "")

@@ -37,7 +37,9 @@ class RangedTarget(Target):
 
     def prepare(self, folds: Sequence[Fold]) -> tuple[list[Course], list[State]]:
         sizes = Labels.joined(scaled_moves(scale, (1,)) for scale in self.panel.scales.values())
-        labels = Labels(*(np.column_stack([a, b[:, -1]]) for a, b in zip(self.scaled, sizes, strict=True)))
+        labels = Labels(
+            np.c_[self.scaled.values, sizes.values[:, -1]], np.c_[self.scaled.known, sizes.known[:, -1]]
+        )
         shortcuts, starts = zip(*(self._start(fold, labels) for fold in folds), strict=True)
         states = [
             {f"{self.name}/{key}": own for key, own in (shortcut._asdict() | self.fit_baseline(fold)).items()}

@@ -6,22 +6,25 @@ from nextbar.engine.quantiles import Response
 from nextbar.features.asset import Asset
 from nextbar.features.labels import Labels
 from nextbar.features.outcomes import next_segment
+from nextbar.features.panel import Panel
 from nextbar.features.scale import Scale
 from nextbar.models.protocol import Fold
 from nextbar.models.shortcut import fit_shortcut
 from nextbar.models.targets.base import Array, Columns
 from nextbar.models.targets.ranged import NORMAL, RangedTarget, with_ranges
+from nextbar.settings import Settings
 
 
 class Segment(RangedTarget):
     name, baseline = "segment", "past_segments"
     parts = ("slope", "duration")
-    responses = (
-        Response(tuple(NORMAL), 0.3, centre_gain=0, scale_gain=0.2, shared_scale=1, shape_gain=0.1),
-        Response(
-            tuple(np.exp(0.8 * NORMAL)), 0.3, centre_gain=0, scale_gain=0.2, shared_scale=-0.7, shape_gain=0.1
-        ),
-    )
+
+    def __init__(self, settings: Settings, panel: Panel) -> None:
+        super().__init__(settings, panel)
+        slope = Response(tuple(NORMAL), 0.3, centre_gain=0, scale_gain=0.2, shared_scale=1, shape_gain=0.1)
+        # Large moves cut a trend short, except in slow series, where they are the trend.
+        shortening = 0 if self.timescale.slow else -0.7
+        self.responses = (slope, slope._replace(shape=tuple(np.exp(0.8 * NORMAL)), shared_scale=shortening))
 
     def label(self, scale: Scale) -> Labels:
         return next_segment(scale)
@@ -35,7 +38,7 @@ class Segment(RangedTarget):
         return slopes
 
     def valid(self, forecasts: Array) -> Array:
-        return np.maximum(forecasts, [[-np.inf], [1]])
+        return np.maximum(forecasts, np.array([[-np.inf], [1.0]]))
 
     def columns(self, asset: Asset, origins: Array, forecasts: Array) -> Columns:
         return with_ranges({"slope": 100 * forecasts[:, 0], "duration": forecasts[:, 1]})

@@ -27,7 +27,7 @@ _EDGES = np.array([-OPEN_END, -_BAND, _BAND, OPEN_END], np.float32)
 _DOUBT = 2.0  # separate outcomes of each class that are counted before any is seen
 _SIZE = Gains(importance=1, centre=0, scale=1, constants=1)
 _SIZE_SCALE, _SIZE_WIDTH = 0.6, 0.05
-_CENTRE_GAIN, _SCALE_GAIN = 0.05, 1.0
+_CENTRE_GAIN = 0.2
 
 
 class Trend(Target):
@@ -122,7 +122,7 @@ class Trend(Target):
 
 def _head(step: int) -> ClassHead:
     """Outcomes of long steps overlap and are easily memorised, so they mostly follow the companion."""
-    return ClassHead((Gains(step**-0.5, _CENTRE_GAIN, _SCALE_GAIN * step**-0.25, constants=0.1), _SIZE))
+    return ClassHead((Gains(step**-0.5, _CENTRE_GAIN, step**-0.25, constants=0.1), _SIZE))
 
 
 def _class(moves: Array) -> Array:

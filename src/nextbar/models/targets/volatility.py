@@ -17,6 +17,7 @@ from nextbar.models.targets.ranged import HALF_NORMAL, NORMAL, RangedTarget, qua
 from nextbar.settings import Settings
 
 _EXTREME = 6.0  # times the expected volatility; one crash must not decide HAR's weights
+_SLOW_TRUST = 0.3  # slow series have too few bars for the networks to improve on HAR
 
 
 class Volatility(RangedTarget):
@@ -25,6 +26,7 @@ class Volatility(RangedTarget):
     def __init__(self, settings: Settings, panel: Panel) -> None:
         super().__init__(settings, panel)
         self.steps = self.timescale.steps
+        self.trust = _SLOW_TRUST if self.timescale.slow else self.trust
         self.parts = tuple(map(str, self.steps))
         self.responses = tuple(
             Response(

@@ -1,0 +1,100 @@
+"""Labels, the class head, HAR and the scores, against references."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import torch
+from scipy import stats
+
+import nextbar
+from nextbar.engine.classes import OPEN_END, ClassHead, Gains
+from nextbar.engine.population import Architecture
+from nextbar.features.asset import Asset
+from nextbar.features.outcomes import next_candle, next_segment, realised_volatility
+from nextbar.models.har import fit_har, har_terms
+
+from .samples import QUICK, candles, job_of
+
+
+def scale_of(prices):
+    return job_of(prices, horizon=1).panel.scales["A"]
+
+
+def test_a_split_is_no_candle():
+    prices = candles()
+    asset = scale_of(prices).asset
+    ratio = np.where(np.arange(len(asset)) >= 200, 4.0, 1.0)
+    quoted = {name: getattr(asset.history, name) / ratio for name in ("open", "high", "low", "close")}
+    split = replace(asset.history, **quoted, adjustment=np.where(np.arange(len(asset)) == 200, 4.0, 1.0))
+    expected = np.log(prices[list(quoted)].shift(-1).div(prices["close"], axis=0))
+    np.testing.assert_allclose(
+        next_candle(Asset.of(split, asset.timescale)).values[12:], expected[12:], atol=1e-7
+    )
+
+
+def test_realised_volatility_is_of_the_next_moves():
+    prices = candles()
+    moves = np.diff(np.log(prices["close"]))
+    labels = realised_volatility(scale_of(prices).asset, (1, 5))
+    assert labels.values[100] == pytest.approx([abs(moves[100]), np.sqrt(np.mean(moves[100:105] ** 2))])
+
+
+def test_a_segment_ends_at_the_corner_and_is_known_later():
+    moves = np.r_[np.full(120, 0.01), np.full(60, -0.01)]
+    prices = candles(180)[["symbol", "date"]].assign(close=100 * np.exp(moves.cumsum()))
+    scale = scale_of(prices)
+    labels, time = next_segment(scale), scale.asset.history.time.view(np.int64)
+    assert labels.values[100] == pytest.approx([0.01, 19])
+    assert time[120] < labels.known[100, 0] < time[126]
+    assert labels.values[20] == pytest.approx([0.01, 63])
+    assert np.isnan(labels.values[125:]).all()
+
+
+def test_har_agrees_with_least_squares():
+    terms = 100 * har_terms(scale_of(candles(3000, clusters=0.15)))[30:]
+    outcomes = terms @ [0.2, 0.3, 0.3, 0.15] + np.random.default_rng(0).normal(0, 0.2, len(terms))
+    np.testing.assert_allclose(fit_har(terms, outcomes), sm.OLS(outcomes, terms).fit().params, atol=2e-3)
+
+
+def test_the_class_loss_agrees_with_scipy_and_autograd():
+    head, rng = ClassHead((Gains(1, 0.5, 0.7, 0.3), Gains(0.4, 0, 1, 1))), np.random.default_rng(0)
+    edges, classes = np.array([-OPEN_END, -0.4, 0.4, OPEN_END]), rng.integers(3, size=(3, 7, 5, 2))
+    targets = np.concatenate([edges[classes], edges[classes + 1]], axis=3)
+    targets[:, :2] = np.nan
+    given = rng.normal(size=(3, 7, 5, head.outputs)), rng.normal(size=(3, 1, head.constants))
+    results = []
+    for dtype in (torch.float32, torch.float64):
+        outputs, constants = (torch.tensor(own, dtype=dtype, requires_grad=True) for own in given)
+        losses = head.loss(outputs, torch.tensor(targets, dtype=dtype), constants)
+        results.append(
+            (losses, *torch.autograd.grad(losses @ torch.arange(3, dtype=dtype), (outputs, constants)))
+        )
+    torch.testing.assert_close(*results, check_dtype=False, rtol=1e-4, atol=1e-6)
+    below, above = np.moveaxis(head.predict(outputs, constants).detach().numpy(), 4, 0)
+    cdf = stats.logistic((above + below) / 2, (above - below) / 2).cdf
+    expected = np.nanmean(-np.log(cdf(targets[..., 2:]) - cdf(targets[..., :2])), axis=(1, 2)) @ [1, 0.4]
+    np.testing.assert_allclose(losses.detach(), expected, rtol=1e-3)
+
+
+def test_networks_start_at_their_baseline(monkeypatch):
+    drawn = Architecture.initial_weights
+    monkeypatch.setattr(Architecture, "initial_weights", lambda *given: 0 * drawn(*given))
+    still = QUICK | {"learning_rate": 1e-9, "target": "candle,trend,segment"}
+    for result in nextbar.backtest(candles(900), **still).targets.values():
+        assert result.scores.query("model == 'network'")["vs_baseline"].between(0.9999, 1.0001).all()
+
+
+def test_brier_scores_follow_from_the_predictions_and_find_momentum():
+    trend = nextbar.backtest(candles(2500, carry=0.5), target="trend", **QUICK).targets["trend"]
+    rows = trend.predictions
+    flat = rows["actual_change"].between(rows["flat_from"], rows["flat_to"])
+    assert flat.equals(rows["actual"] == "flat")
+    errors = (rows[["down", "flat", "up"]] - pd.get_dummies(rows["actual"])) ** 2
+    brier = errors.sum(axis=1).groupby([rows["step"].astype(str), rows["model"]]).mean()
+    scores = trend.scores.set_index(["part", "model"])
+    np.testing.assert_allclose(scores["loss"], brier[scores.index], rtol=1e-5)
+    assert scores.loc[("3", "nextbar"), "vs_baseline"] < 0.98
+    assert scores.loc[("3", "nextbar"), "vs_baseline_p"] < 0.01
