@@ -22,7 +22,7 @@ _WORST_RATIO = 1e-3  # stands for an outcome of zero or less from an origin that
 _LARGEST_MOVE = 30.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Asset:
     history: History
     timescale: Timescale

@@ -65,6 +65,7 @@ def volatility(view: View) -> Columns:
         },
         "level": np.log(view.usual / 0.015).clip(-1.5, 1.5),
         "drawdown": (np.log(peak / level) / (8 * spans[:, 3])).clip(0, 4) - 1,
+        "evenness": 12 * (average(np.abs(tamed), 150) - 0.72).clip(-0.2, 0.2),
         "variance_ratio": 3 * np.log(average(weekly**2 / 5, 250) / average(tamed**2, 250)).clip(-0.7, 0.7),
     }
 
@@ -143,6 +144,10 @@ def calendar(view: View) -> Columns:
         "week_cosine": 1.4 * np.cos(turn),
         "friday": 2.0 * (weekday == 4) - 0.4,
     }
+    date = pd.DatetimeIndex(view.history.time)
+    columns["year_end"] = 2.0 * ((date.month == 12) & (date.day >= 20))
+    # Options expire on a month's third Friday, with heavy volume that brings no news.
+    columns["expiry"] = 2.0 * ((weekday == 4) & (date.day >= 15) & (date.day <= 21))
     if view.timescale.unit == "intraday":
         columns["time_of_day"] = 2 * np.log(view.asset.pattern.factor)
     return columns
@@ -156,11 +161,15 @@ def market(view: View) -> Columns:
     surprise, size, change = view.market().T
     if view.timescale.slow:
         shared = _momentum(change) | _season(change, view.timescale.season)
+        shared["lead"] = 12 * average(
+            view.asset.change.clip(-5 * view.expected, 5 * view.expected) - change, 60
+        )
         return {name: value / view.usual for name, value in shared.items()}
     return {
         "last": 0.9 * surprise,
         "momentum": 3 * average(surprise, 4),
         "volatility": 1.8 * average(size, 3) + 0.5,
+        "apart": 1.3 * np.abs(view.surprise.clip(-5, 5) - surprise),
     }
 
 

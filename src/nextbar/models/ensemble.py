@@ -1,7 +1,7 @@
 """An ensemble of recurrent networks for each fold, all trained as one population."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby, islice, zip_longest
@@ -34,8 +34,8 @@ from nextbar.settings import Settings
 logger = logging.getLogger(__name__)
 
 # Training lasts longer, and moves faster, with the number of bars to learn from.
-_ITERATIONS_PER_ROOT, _FEWEST_ITERATIONS, _MOST_ITERATIONS = 0.75, 20, 400
-_RATES = {10_000: 0.005, 100_000: 0.01}
+_ITERATIONS = {700: 20, 20_000: 105, 250_000: 500}
+_RATES = {20_000: 0.005, 100_000: 0.02}
 _HELD_OUT = 0.15
 
 
@@ -167,10 +167,8 @@ class Ensemble:
             bars += known
         spare = np.concatenate(held_out)
         sample = spare[np.linspace(0, len(spare) - 1, min(len(spare), 1) * WINDOWS_AT_ONCE).astype(int)]
-        iterations = self.settings.iterations or int(
-            np.clip(_ITERATIONS_PER_ROOT * bars**0.5, _FEWEST_ITERATIONS, _MOST_ITERATIONS)
-        )
-        rate = self.settings.learning_rate or float(np.interp(bars, list(_RATES), list(_RATES.values())))
+        iterations = self.settings.iterations or int(_by_size(bars, _ITERATIONS))
+        rate = self.settings.learning_rate or _by_size(bars, _RATES)
         return _Lesson(
             fold, int(cutoff.astype(np.int64)), np.concatenate(ends), sample, iterations, rate, shortcut
         )
@@ -261,3 +259,7 @@ def _remainder(shortcuts: Sequence[Shortcut | None], device: torch.device | str)
         return batch
 
     return leave
+
+
+def _by_size(bars: int, table: Mapping[int, float]) -> float:
+    return float(np.interp(bars**0.5, np.sqrt(list(table)), list(table.values())))

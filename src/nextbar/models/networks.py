@@ -20,8 +20,8 @@ from nextbar.settings import LEVELS, Settings
 _ANCHORS = 5
 _FREEDOM = 5.0  # of the Student-t shape at one step
 _SKEW = 0.02  # falls are sharper than rises
-_SHAPE_GAIN, _OWN_SCALE_GAIN, _SLOW_CENTRE_GAIN = 0.45, 0.3, 0.1
-_SIZE_IMPORTANCE = 0.4
+_SHAPE_GAIN, _OWN_SCALE_GAIN = 0.45, 0.4
+_SIZE_IMPORTANCE = 0.25
 
 
 class Networks:
@@ -59,7 +59,7 @@ def _move_response(step: int, timescale: Timescale) -> Response:
     return Response(
         tuple(shape),
         importance=1 / step,
-        centre_gain=_SLOW_CENTRE_GAIN if timescale.slow else 0,
+        centre_gain=0,  # the shortcut moves the centre: here even a tenth of the gain fits noise
         scale_gain=_OWN_SCALE_GAIN * (step > 1),
         shared_scale=step**-0.25,
         shape_gain=_SHAPE_GAIN * step**-0.4,

@@ -7,6 +7,7 @@ use later bars, never leave the fit.
 
 import math
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numba
 import numpy as np
@@ -34,6 +35,12 @@ class Phases(NamedTuple):
 
     @classmethod
     def of(cls, asset: Asset) -> "Phases":
+        if asset not in _WORKED_OUT:
+            _WORKED_OUT[asset] = cls._walk(asset)
+        return _WORKED_OUT[asset]
+
+    @classmethod
+    def _walk(cls, asset: Asset) -> "Phases":
         limit = _JUMP * np.maximum(lagged(asset.volatility), asset.long_run_volatility)
         changes = np.nan_to_num(asset.change.clip(-limit, limit) / asset.pattern.factor)
         turbulent, expected = np.full((2, len(asset)), np.nan)
@@ -56,6 +63,9 @@ class Phases(NamedTuple):
         return np.where(
             np.isnan(self.turbulent), None, np.array(NAMES, object)[(self.turbulent > 0.5).astype(int)]
         )  # type: ignore[call-overload]
+
+
+_WORKED_OUT: WeakKeyDictionary[Asset, Phases] = WeakKeyDictionary()
 
 
 def estimate(changes: Floats, rounds: int = _ROUNDS) -> Floats:

@@ -6,7 +6,7 @@ inputs whose effect is beyond doubt, which for most prices is none.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -41,7 +41,7 @@ class Shortcut(NamedTuple):
 def fit_shortcut(panel: Panel, labels: Labels, fold: Fold, steps: Sequence[int]) -> Shortcut:
     """The first labels are the moves at `steps`. Any others pass through unchanged."""
     inputs, timescale = panel.inputs, panel.timescale
-    rows, age = _recent_rows(panel, fold)
+    rows, age, sizes = _recent_rows(panel, fold)
     columns = np.append(np.flatnonzero(inputs.directional), len(inputs.directional))
     x = np.column_stack([inputs.values[rows][:, inputs.directional], np.ones(len(rows), np.float32)])
     slopes = np.zeros((len(inputs.directional) + 1, labels.values.shape[1]), np.float32)
@@ -54,7 +54,9 @@ def fit_shortcut(panel: Panel, labels: Labels, fold: Fold, steps: Sequence[int])
         own, y, ages = x[usable], y[usable] - timescale.drift * step**0.5, age[usable]
         dates = len(np.unique(ages))
         if timescale.slow:
-            fitted = _ridge(own, y, _PENALTY * step * (len(y) / dates) ** 0.75)
+            # Wild times and wild series make most of the error, so they count for more.
+            emphasis = (sizes[usable] / sizes[usable].mean()).clip(0.2, 4) ** 2
+            fitted = _ridge(own, y, emphasis, _PENALTY * step * (len(y) / dates) ** 0.75)
         else:
             fitted = _proven(
                 own, y.clip(-_EXTREME, _EXTREME), 0.5 ** (ages / _HALFLIFE), ages // (2 * step - 1)
@@ -67,26 +69,30 @@ def fit_shortcut(panel: Panel, labels: Labels, fold: Fold, steps: Sequence[int])
     return Shortcut(slopes, spreads)
 
 
-def _recent_rows(panel: Panel, fold: Fold) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Rows up to the cut-off, newest first, and how many of the panel's dates before it each lies."""
-    now = int(panel.times.searchsorted(fold.cutoff))
-    rows, ages = [], []
+def _recent_rows(panel: Panel, fold: Fold) -> list[NDArray[Any]]:
+    """Rows up to the cut-off, newest first; how many of the panel's dates before it each lies; its volatility."""
+    now, parts = int(panel.times.searchsorted(fold.cutoff)), []
     for name in fold.series[:: -(-len(fold.series) * min(now + 1, _MEMORY) // _MOST_ROWS)]:
         asset = panel.series[name]
         bars = np.arange(asset.known_by(fold.cutoff))[-_MEMORY:]
-        rows.append(panel.starts[name] + bars)
-        ages.append(now - panel.times.searchsorted(asset.history.time[bars]))
-    age = np.concatenate(ages)
-    order = age.argsort(kind="stable")
-    return np.concatenate(rows)[order], age[order]
+        parts.append(
+            (
+                panel.starts[name] + bars,
+                now - panel.times.searchsorted(asset.history.time[bars]),
+                asset.volatility[bars],
+            )
+        )
+    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    order = columns[1].argsort(kind="stable")
+    return [column[order] for column in columns]
 
 
-def _ridge(inputs: NDArray[np.float32], y: Floats, penalty: float) -> Floats:
+def _ridge(inputs: NDArray[np.float32], y: Floats, emphasis: Floats, penalty: float) -> Floats:
     """With Huber's weights, and no intercept: a trend must show in the recent moves to be continued."""
-    x, weights = inputs[:, :-1].astype(float), 1 / np.maximum(1, np.abs(y) / 20)
+    x, weights = inputs[:, :-1].astype(float), emphasis / np.maximum(1, np.abs(y) / 20)
     for _ in range(3):
         slopes = np.linalg.solve((x.T * weights) @ x + penalty * np.eye(x.shape[1]), (x.T * weights) @ y)
-        weights = 1 / np.maximum(1, np.abs(y - x @ slopes))
+        weights = emphasis / np.maximum(1, np.abs(y - x @ slopes))
     return np.append(slopes, 0)
 
 

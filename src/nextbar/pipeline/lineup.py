@@ -14,23 +14,23 @@ from nextbar.pipeline.blending import Blender, Pace
 from nextbar.settings import Settings
 
 _FAST_PRIORS = {
-    "network": 0.85,
-    "random_walk": 0.005,
-    "garch": 0.1,
-    "linear": 0.03,
+    "network": 0.88,
+    "random_walk": 0.003,
+    "garch": 0.09,
+    "linear": 0.02,
     "ets": 0.005,
     "theta": 0.01,
 }
 _SLOW_PRIORS = {
-    "network": 0.65,
-    "random_walk": 0.02,
-    "garch": 0.03,
-    "linear": 0.05,
-    "ets": 0.1,
-    "theta": 0.15,
+    "network": 0.7,
+    "random_walk": 0.01,
+    "garch": 0.003,
+    "linear": 0.01,
+    "ets": 0.03,
+    "theta": 0.25,
 }
-_FAST_PACE = Pace(learning=0.1, memory=1500, doubt=300, patience=800)
-_SLOW_PACE = Pace(learning=0.15, memory=150, doubt=20, patience=100)
+_FAST_PACE = Pace(learning=0.1, memory=1500, doubt=400, patience=1000)
+_SLOW_PACE = Pace(learning=0.1, memory=150, doubt=20, patience=100)
 
 
 class Lineup(NamedTuple):
