@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from nextbar.errors import InputError
 
 if TYPE_CHECKING:
+    from nextbar.api.auditing import Audit, audit
     from nextbar.api.backtesting import Backtest, backtest
     from nextbar.api.comparing import Comparison, compare
     from nextbar.api.fetching import fetch
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from nextbar.api.trading import Trades, trade
 
 __all__ = [
+    "Audit",
     "Backtest",
     "Comparison",
     "Forecast",
@@ -23,6 +25,7 @@ __all__ = [
     "InputError",
     "Scorecard",
     "Trades",
+    "audit",
     "backtest",
     "compare",
     "fetch",
@@ -34,6 +37,8 @@ __all__ = [
 
 # Loaded on first use, so that the command starts quickly and reading a file never loads PyTorch.
 _MODULES = {
+    "Audit": "auditing",
+    "audit": "auditing",
     "Backtest": "backtesting",
     "backtest": "backtesting",
     "Comparison": "comparing",

@@ -1,5 +1,6 @@
 """Everything that a user can set about a forecast, declared once for Python, flags and config files."""
 
+import math
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -64,7 +65,7 @@ class Settings:
     learning_rate: float | None = option(
         None, "The peak learning rate. By default it grows with the data.", gt=0, allow_inf_nan=False
     )
-    weight_decay: float = option(0.05, "AdamW's weight decay.", ge=0, allow_inf_nan=False)
+    weight_decay: float = option(0.3, "AdamW's weight decay.", ge=0, allow_inf_nan=False)
     patience: int = option(
         0, "Hold out the latest 15% and stop a network after this many steps without gain on it.", ge=0
     )
@@ -129,6 +130,13 @@ def _read_config(path: Path) -> dict[str, Any]:
 class Questions:
     """What to ask of a forecast, beyond its quantiles."""
 
+    above: tuple[float, ...] = option(
+        (), "Also give the chance of closing above this price. Repeat for more.", metavar="LEVEL"
+    )
     what_if: tuple[str, ...] = option(
         (), "Also forecast as if a covariate had just changed, as RATE=+1 or CPI=+5%.", metavar="NAME=CHANGE"
     )
+
+    def __post_init__(self) -> None:
+        if not all(map(math.isfinite, self.above)):
+            raise ValueError("--above must be a price.")

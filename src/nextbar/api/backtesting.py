@@ -13,9 +13,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nextbar.api.job import Job
+from nextbar.api.phases import scores_by_phase
 from nextbar.api.reading import load_prices
 from nextbar.api.targets import TargetBacktest, target_writers
 from nextbar.data.options import ReadOptions
+from nextbar.data.prices import Prices
 from nextbar.errors import InputError
 from nextbar.evaluate.ledger import keep_ledgers
 from nextbar.evaluate.scores import score_table
@@ -29,7 +31,7 @@ from nextbar.pipeline.tables import prediction_schema, prediction_tables, stampe
 from nextbar.pipeline.targets import fit_with_targets
 from nextbar.pipeline.walk_forward import Fitted, blended, walk
 from nextbar.report.files import Writer, write_csv, write_files
-from nextbar.settings import make_settings
+from nextbar.settings import Settings, make_settings
 
 _KEPT_BYTES = 600 * 2**20  # of quantiles; a larger backtest forecasts again when they are asked for
 
@@ -42,7 +44,11 @@ def backtest(prices: Any, *, config: str | Path | None = None, **options: Any) -
     """
     reading = take(ReadOptions, options)
     settings = make_settings(options, config)
-    job = Job.of(load_prices(prices, reading), settings)
+    return run_backtest(load_prices(prices, reading), settings)
+
+
+def run_backtest(prices: Prices, settings: Settings) -> "Backtest":
+    job = Job.of(prices, settings)
     if not job.plan.folds:
         raise InputError(
             f"the history is too short to backtest: the first {job.plan.bars_needed} bars go to training.\n"
@@ -80,6 +86,11 @@ class Backtest:
     def overall(self) -> pd.DataFrame:
         """A row per step and model, over all the series, with ratios to each baseline."""
         return overall_table(self.ledgers)
+
+    @cached_property
+    def by_phase(self) -> pd.DataFrame:
+        """The overall table again for each market phase, as it was known at the origin."""
+        return scores_by_phase(self.ledgers, self.job.panel.series)
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -137,6 +148,7 @@ class Backtest:
         return {
             "backtest.parquet": self._write_predictions,
             "scores.csv": lambda path: write_csv(self.scores, path),
+            "phase_scores.csv": lambda path: write_csv(self.by_phase, path),
             "summary.json": lambda path: path.write_text(json.dumps(self.summary, indent=2) + "\n"),
             "report.html": page,
             **target_writers(self.targets),

@@ -1,17 +1,20 @@
 """A dated forecast."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from nextbar.api.backtesting import Backtest, versions
 from nextbar.api.inputs import WITH, amounts
+from nextbar.api.phases import latest_phases
 from nextbar.data.prices import Prices
+from nextbar.evaluate.risk import risk_table
 from nextbar.features.drivers import Covariate
 from nextbar.features.panel import Panel
 from nextbar.models.targets import chosen_targets
@@ -41,6 +44,15 @@ class Forecast:
             for target in chosen_targets(model.settings, panel)
         }
         """The table of each target other than the close."""
+
+    def risk(self, above: float | Sequence[float] = ()) -> pd.DataFrame:
+        """By series and step: value at risk and expected shortfall, and the chance of closing above each price."""
+        return risk_table(self.block, self.table, np.atleast_1d(above).tolist())
+
+    @cached_property
+    def phases(self) -> pd.DataFrame:
+        """Each series' market `phase` at its last bar, and the probability of `turbulent`."""
+        return latest_phases((asset for asset, _, _ in self.block.by_series()), self.prices.timezone)
 
     def what_if(self, *changes: str) -> pd.DataFrame:
         """The table again, had covariates just changed: `"RATE=+1"` adds one, and `"CPI=+5%"` five per cent.
@@ -75,7 +87,13 @@ class Forecast:
         own: dict[str, Writer] = {
             **{
                 f"{name}.csv": partial(write_csv, table)
-                for name, table in {"forecast": self.table, **self.targets, **more}.items()
+                for name, table in {
+                    "forecast": self.table,
+                    "risk": self.risk(),
+                    "phases": self.phases,
+                    **self.targets,
+                    **more,
+                }.items()
             },
             "summary.json": lambda path: path.write_text(json.dumps(self.summary, indent=2) + "\n"),
         }

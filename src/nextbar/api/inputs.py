@@ -34,7 +34,7 @@ WITH, COLUMN, FUNCTION = "with ", "column ", "function "
 
 def make_panel(prices: Prices, settings: Settings, covariates: Mapping[str, Covariate]) -> Panel:
     groups = choose_groups(prices, settings.features) | {
-        WITH + name: own.group() for name, own in covariates.items()
+        WITH + name: own.group() for name, own in sorted(covariates.items())
     }
     events = read_events(settings.events, list(prices.bars), prices.timezone) if settings.events else {}
     schedule = Schedule(prices.frequency.step, prices.future_times, events)
@@ -122,7 +122,7 @@ def load_covariates(prices: Prices, settings: Settings) -> dict[str, Covariate]:
             if not 0 <= days <= 3650 or text.endswith("%"):
                 raise InputError(f"--lag cannot be {text!r}.\nGive from 0 to 3650 days.")
             covariates[name] = replace(covariates[name], lag=days)
-    return dict(sorted(covariates.items()))
+    return covariates
 
 
 def amounts(text: str, covariates: Mapping[str, Covariate], flag: str) -> dict[str, float]:

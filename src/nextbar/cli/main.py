@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from nextbar.cli.audit import audit
 from nextbar.cli.compare import compare
 from nextbar.cli.console import NoteHandler, show_error
 from nextbar.cli.evidence import score, trade
@@ -20,7 +21,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, forecast, backtest, inspect, train, predict, compare, score, trade, fetch):
+for command in (demo, forecast, backtest, inspect, train, predict, compare, score, audit, trade, fetch):
     app.command()(command)
 app.add_typer(recipes)
 

@@ -15,17 +15,20 @@ if TYPE_CHECKING:
 
 
 def deliver_forecast(ahead: "Forecast", questions: Questions, out: Path | None, as_json: bool) -> None:
-    from nextbar.report.answers import scenario_lines
+    from nextbar.report.answers import phase_lines, risk_lines, scenario_lines
     from nextbar.report.targets import target_lines
     from nextbar.report.terminal import forecast_lines
 
-    answers = {"scenario": ahead.what_if(*questions.what_if)} if questions.what_if else {}
+    answers = {"risk": ahead.risk(questions.above), "phases": ahead.phases}
+    if questions.what_if:
+        answers["scenario"] = ahead.what_if(*questions.what_if)
     if out:
         with progress_bars():
             ahead.save(out, **answers)
     if not as_json:
         steps = ahead.model.live.blender.steps
         results.print(forecast_lines(ahead.table, steps), target_lines(ahead.targets))
+        results.print(risk_lines(answers["risk"], steps), phase_lines(ahead.phases))
         if questions.what_if:
             results.print(scenario_lines(ahead.table, answers["scenario"], questions.what_if, steps))
     scores = {"scores": ahead.evidence.scores} if ahead.evidence and as_json else {}

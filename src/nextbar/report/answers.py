@@ -39,7 +39,7 @@ def risk_lines(risk: pd.DataFrame, steps: Sequence[int]) -> Group:
     """For many series, only where a level was asked about: the terminal already has their ranges."""
     (several, rows), levels = _rows_to_show(risk, steps), [name for name in risk if name.startswith("above_")]
     shown = risk.loc[rows]
-    if (several and not levels and len(shown) > _WATCH_LIST) or (shown["base"] <= 0).all() and not levels:
+    if (several and not levels and len(shown) > _WATCH_LIST) or ((shown["base"] <= 0).all() and not levels):
         return Group()
     losses = {"var_95": "VaR 95%", "var_99": "VaR 99%", "es_97.5": "Shortfall 97.5%"}
     cells = {

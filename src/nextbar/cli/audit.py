@@ -1,0 +1,35 @@
+"""`nextbar audit`."""
+
+import json
+from typing import Annotated, Any
+
+import typer
+
+from nextbar.cli.console import progress_bars, results
+from nextbar.cli.flags import AsJson, Config, Sources, with_flags
+from nextbar.data.options import ReadOptions
+from nextbar.report.text import plain
+from nextbar.settings import Settings
+
+
+@with_flags(Settings=Settings, Reading=ReadOptions)
+def audit(
+    sources: Sources,
+    cut: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Tamper with everything after this.")
+    ] = None,
+    as_json: AsJson = False,
+    config: Config = None,
+    **options: Any,
+) -> None:
+    """Check that no forecast changes when later data does. Exits 1 if one does."""
+    import nextbar
+
+    with progress_bars():
+        found = nextbar.audit(sources, cut=cut, config=config, **options)
+    if as_json:
+        checks = json.loads(found.checks.to_json(orient="records"))
+        print(json.dumps({"passed": found.passed, "leaks": found.leaks, "checks": checks}, indent=2))
+    else:
+        results.print(plain(found))
+    raise typer.Exit(0 if found.passed else 1)

@@ -1,0 +1,40 @@
+"""The look-ahead test's two halves: change the future, then look for a change in the past."""
+
+import numpy as np
+import pandas as pd
+
+_PRICES = ("open", "high", "low", "close", "adj_close")
+_KEPT = ("split", "given_split")
+_KEYS = ("series", "model", "origin", "step")
+_ROUNDING = 1e-6
+
+
+def without_future(table: pd.DataFrame, cut: pd.Timestamp) -> pd.DataFrame:
+    return table[~_later(table["time"], cut)]
+
+
+def with_other_future(table: pd.DataFrame, cut: pd.Timestamp) -> pd.DataFrame:
+    """The same dates, but after the cut every number is different and the bars are still valid."""
+    later, random = _later(table["time"], cut), np.random.default_rng(0)
+    altered, together = table.copy(), random.lognormal(0.1, 0.05, later.sum())
+    for column in table.select_dtypes("number").columns.difference(_KEPT):
+        factor = together if column in _PRICES else random.lognormal(0.5, 0.5, later.sum())
+        altered[column] = altered[column].astype(float)
+        altered.loc[later, column] *= factor
+    return altered
+
+
+def changed_forecasts(before: pd.DataFrame, after: pd.DataFrame, cut: pd.Timestamp) -> pd.DataFrame:
+    """By model: how many forecasts from origins up to the cut both tables have, and how many differ."""
+    keys = [key for key in _KEYS if key in before]
+    values = [name for name in before.select_dtypes("floating") if not name.startswith("actual")]
+    ours, theirs = (table[~_later(table["origin"], cut)].set_index(keys)[values] for table in (before, after))
+    ours, theirs = ours.align(theirs, join="inner", axis=0)
+    size = ours.abs().max(axis=1).to_numpy()[:, None]
+    differs = ((ours - theirs).abs() > _ROUNDING * size) | (ours.isna() != theirs.isna())
+    return differs.any(axis=1).groupby("model", sort=False).agg(forecasts="size", changed="sum").reset_index()
+
+
+def _later(times: pd.Series, cut: pd.Timestamp) -> pd.Series:
+    """A covariate may have a time zone where the prices have none, or the other way round."""
+    return times.dt.tz_localize(None) > cut.tz_localize(None) if not (times.dt.tz and cut.tz) else times > cut
