@@ -50,11 +50,13 @@ def simulate(case: str, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     )
 
 
-def trial(case: str, seed: int) -> tuple[bool, float]:
+def trial(case: str, seed: int, **settings: int) -> tuple[bool, float]:
     """Whether the input was called useful, and the share of the loss that it saved."""
     (prices, driver), (subject, features, *_) = simulate(case, seed), CASES[case]
     covariates = [driver] if subject == "driver" else []
-    result = nextbar.compare(prices, "features", features=features, covariates=covariates, seed=seed)
+    result = nextbar.compare(
+        prices, "features", features=features, covariates=covariates, seed=seed, **settings
+    )
     ratios = result.table.set_index("variant")["vs_base"]
     ratio = 1 / ratios["without driver"] if covariates else ratios[f"with {subject}"]
     return result.inputs[subject] == "useful", 1 - ratio

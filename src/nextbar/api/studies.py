@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 MOST_VARIANTS = 100
 UNIVARIATE = ("returns", "volatility", "calendar")  # the groups that use the close alone
-_FIXED = ("horizon", "steps", "start", "refit_every", "device", "tensorboard")
+_FIXED = ("target", "horizon", "steps", "start", "refit_every", "device", "tensorboard")
 
 
 def _multivariate(base: Variant) -> Iterator[Variant]:
@@ -126,7 +126,7 @@ def custom(base: Variant, name: str, changes: Any, counterpart: str = "base") ->
     for setting, value in changes.items():
         if setting in _FIXED:
             raise InputError(
-                f"{flag(setting)} cannot vary: all variants run on the same folds and steps, in the same place.\n"
+                f"{flag(setting)} cannot vary: all variants forecast the close, on the same folds, steps and device.\n"
                 "Set it once for the whole comparison."
             )
         if isinstance(value, str) and value.lower() in ("auto", "default", "none"):

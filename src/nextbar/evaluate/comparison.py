@@ -11,8 +11,8 @@ from nextbar.evaluate.pool import Pool, across_steps, pools
 from nextbar.evaluate.significance import SIGNIFICANCE, Floats, holm
 
 BETTER, WORSE, SAME, UNKNOWN = "better", "worse", "no reliable difference", "too little data"
-# Other starting weights alone move the loss by about this share, which a large panel would find significant.
-LEAST_GAIN = 0.001
+# Another seed alone can move the loss by 0.1%, and enough data finds even that significant.
+LEAST_GAIN = 0.0015
 _VAGUEST = 0.05  # while a difference this large cannot be ruled out, finding none says little
 _SMALLEST_PART = 0.3  # of the dates, on either side of the split
 _BY_MODEL = ("median", "pinball", "rise", "under", "up_to")
@@ -115,7 +115,7 @@ def split_date(ledgers: Ledgers, refits: Sequence[np.datetime64]) -> np.datetime
     """The refit nearest the middle of the forecasts, or the middle itself if none is near."""
     times = np.unique(np.concatenate([ledger.time for ledger in ledgers.values()]))
     shares = np.abs(times.searchsorted(np.array(refits)) / len(times) - 0.5)
-    return refits[shares.argmin()] if shares.min() <= 0.5 - _SMALLEST_PART else times[len(times) // 2]
+    return refits[int(shares.argmin())] if shares.min() <= 0.5 - _SMALLEST_PART else times[len(times) // 2]
 
 
 def side_by_side(runs: Sequence[Ledgers], models: Sequence[str]) -> Mapping[str, Ledger]:

@@ -38,13 +38,9 @@ def ranking_table(ranking: Ranking, names: Sequence[str]) -> pd.DataFrame:
 
 def input_findings(table: pd.DataFrame, inputs: Mapping[str, tuple[str, bool]]) -> dict[str, str]:
     """`inputs` has, by variant, the one input that it changes and whether it adds it."""
-    found = dict(zip(table["variant"], table["finding"], strict=True))
-    return {
-        subject: {BETTER if adds else WORSE: "useful", WORSE if adds else BETTER: "harmful"}.get(
-            found[name], found[name]
-        )
-        for name, (subject, adds) in inputs.items()
-    }
+    found: dict[str, str] = dict(zip(table["variant"], table["finding"], strict=True))
+    meanings = {True: {BETTER: "useful", WORSE: "harmful"}, False: {BETTER: "harmful", WORSE: "useful"}}
+    return {subject: meanings[adds].get(found[name], found[name]) for name, (subject, adds) in inputs.items()}
 
 
 def finding_sentences(table: pd.DataFrame, inputs: Mapping[str, tuple[str, bool]]) -> list[str]:
@@ -53,13 +49,15 @@ def finding_sentences(table: pd.DataFrame, inputs: Mapping[str, tuple[str, bool]
     for name, finding, ratio in others[["variant", "finding", "vs_base"]].to_numpy():
         if finding in (BETTER, WORSE):
             winner, loser, gain = (name, base, 1 - ratio) if ratio < 1 else (base, name, 1 - 1 / ratio)
+            winner = "The base" if winner == "the base" else winner
             sentences.append(f"{winner} beats {loser}: its loss is {gain:.2%} lower, by more than luck.")
     for finding, start in (
         (SAME, "No reliable difference between"),
         (UNKNOWN, "Too little data to tell apart"),
     ):
         if names := list(others["variant"][others["finding"] == finding]):
-            sentences.append(f"{start} {base} and {some(names, most=_MOST_NAMED)}.")
+            each = "each of " if len(names) > 1 else ""
+            sentences.append(f"{start} {base} and {each}{some(names, most=_MOST_NAMED)}.")
     found = input_findings(table, inputs)
     for finding in ("useful", "harmful", SAME, UNKNOWN):
         if names := [subject for subject, own in found.items() if own == finding]:
@@ -103,7 +101,8 @@ def comparison_lines(table: pd.DataFrame, sentences: Sequence[str], forecasts: i
     }
     legend = (
         "Changes in the networks' own pinball loss: below zero is better. Earlier and Later are against the base. "
-        "p is the chance of such a gap by luck alone, allowing for the number of variants."
+        "p is the chance of such a gap by luck alone, allowing for the number of variants. "
+        f"A gap under {LEAST_GAIN:.2%} never counts: another seed can give nearly that."
     )
     return Group(
         plain(f"Comparison: each scored on the same {count(forecasts, 'past forecast')}", "bold"),
@@ -118,4 +117,10 @@ def comparison_lines(table: pd.DataFrame, sentences: Sequence[str], forecasts: i
 
 
 def _called(name: str) -> str:
-    return "the base" if name == "base" else name
+    return (
+        "the base"
+        if name == "base"
+        else f"the variant {name}"
+        if name.startswith(("with ", "without "))
+        else name
+    )
