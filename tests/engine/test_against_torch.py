@@ -10,7 +10,7 @@ import pytest
 import torch
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from nextbar.engine import optimisers, recurrence
+from nextbar.engine import recurrence
 from nextbar.engine.cells import CELLS
 from nextbar.engine.cpu.vectors import LANES
 from nextbar.engine.optimisers import Optimiser
@@ -177,9 +177,7 @@ def test_the_fused_pinball_loss(seed):
 
 @pytest.mark.parametrize(("rule", "reference"), [("adam", torch.optim.AdamW), ("sgd", torch.optim.SGD)])
 @pytest.mark.parametrize("portable", [False, True])
-def test_optimisers_with_each_members_own_rate_and_clipping(rule, reference, portable, monkeypatch):
-    if portable:
-        monkeypatch.setattr(optimisers, "_move_with_kernel", optimisers._move_with_torch)
+def test_optimisers_with_each_members_own_rate_and_clipping(rule, reference, portable):
     rates, clips = [0.01, 0.1, 0.05], [1.0, 100.0, 1.0]
     rng = random_stream(0)
     weights = torch.tensor(rng.normal(size=(3, 48)), dtype=torch.float32)
@@ -188,7 +186,10 @@ def test_optimisers_with_each_members_own_rate_and_clipping(rule, reference, por
     ours = Optimiser(rule, lambda step: rates, clip=clips, weight_decay=0.1)
     for step in range(20):
         gradient, active = torch.tensor(rng.normal(size=(3, 48))), np.array([True, True, step < 5])
-        ours.update(weights, gradient.float(), step, active)
+        if portable:
+            ours.follow(weights, gradient.float(), torch.from_numpy(ours.orders(step, active)))
+        else:
+            ours.update(weights, gradient.float(), step, active)
         for m in np.flatnonzero(active):
             copies[m].grad = gradient[m].clone()
             torch.nn.utils.clip_grad_norm_(copies[m], clips[m])

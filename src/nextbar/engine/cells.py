@@ -2,7 +2,8 @@
 
 The equations are plain arithmetic on values that a kernel supplies, with `fn` for the activations.
 `x` and `h` hold one projection per gate, of the input and of the previous hidden state, in PyTorch's
-gate order. A state is `(hidden,)`, or `(hidden, memory)` for the LSTM.
+gate order. A state is `(hidden,)`, or `(hidden, memory)` for the LSTM. Triton compiles this very
+source, so it keeps to tuples, list comprehensions over them, and no names from outside a function.
 """
 
 from collections.abc import Callable, Sequence
@@ -27,7 +28,7 @@ class Cell:
 
 
 def lstm_step(fn: Any, x: Values, h: Values, before: Values) -> tuple[Values, Values]:
-    write, forget, read = (fn.sigmoid(x[gate] + h[gate]) for gate in (0, 1, 3))
+    write, forget, read = [fn.sigmoid(x[gate] + h[gate]) for gate in (0, 1, 3)]
     candidate = fn.tanh(x[2] + h[2])
     memory = forget * before[1] + write * candidate
     return (read * fn.tanh(memory), memory), (write, forget, candidate, read)

@@ -1,6 +1,6 @@
 """Optimisers whose learning rate, clipping and pausing are each member's own.
 
-A rule's equations are written once: a CPU kernel traces them, and other devices run them on tensors.
+A rule's equations are written once: a CPU kernel traces them, and a GPU runs them on tensors.
 """
 
 import functools
@@ -75,25 +75,43 @@ class Optimiser:
     def update(
         self, weights: torch.Tensor, gradient: torch.Tensor, step: int, active: NDArray[np.bool_]
     ) -> NDArray[np.bool_]:
-        """Move the active members whose gradient is finite, and say whose gradient was."""
-        rule = RULES[self.rule]
-        if self._memory is None:
-            self._memory = weights.new_tensor(rule.memory)[:, None].repeat(len(weights), 1, weights.shape[1])
-        on_cpu = weights.device.type == "cpu"
-        norms = _norms(gradient.numpy()) if on_cpu else gradient.double().norm(dim=1).cpu().numpy()
-        finite = np.isfinite(norms)
-        factors = (
-            1 / np.maximum(1, norms / self.clip),
-            self.rate(step),
-            self.weight_decay,
-            *rule.coefficients(step),
+        """Move the active members whose gradient is finite, and say whose gradient was. On a CPU."""
+        norms = _norms(gradient.numpy())
+        finite, scalars = (
+            np.isfinite(norms),
+            self._scalars(1 / np.maximum(1, norms / self.clip), step, active),
         )
-        scalars = np.empty((len(weights), len(factors)), np.float32)
+        memory = self._memory_for(weights).numpy()
+        _move_kernel(self.rule)(weights.numpy(), gradient.numpy(), memory, scalars, active & finite)
+        return finite
+
+    def orders(self, step: int, active: NDArray[np.bool_]) -> NDArray[np.float32]:
+        """All that `follow` needs from the host, in one table [member value]."""
+        return np.column_stack([active, self._scalars(self.clip, step, active)])
+
+    def follow(self, weights: torch.Tensor, gradient: torch.Tensor, orders: torch.Tensor) -> torch.Tensor:
+        """`update` for a GPU, with nothing read back, so that a graph can replay it."""
+        active, clip, *others = orders.split(1, dim=1)
+        norms = torch.linalg.vector_norm(gradient, dim=1, keepdim=True, dtype=torch.float64)
+        finite, shrink = norms.isfinite(), (clip / norms).clamp(max=1).float()
+        moving, memory = finite & (active != 0), self._memory_for(weights).unbind(1)
+        moved, remembered = _moved(torch, self.rule, weights, gradient, memory, (shrink, *others))
+        for old, new in zip((weights, *memory), (moved, *remembered), strict=True):
+            torch.where(moving, new, old, out=old)
+        return finite[:, 0]
+
+    def _scalars(self, first: ArrayLike, step: int, active: NDArray[np.bool_]) -> NDArray[np.float32]:
+        factors = (first, self.rate(step), self.weight_decay, *RULES[self.rule].coefficients(step))
+        scalars = np.empty((len(active), len(factors)), np.float32)
         for column, factor in enumerate(factors):
             scalars[:, column] = factor
-        move = _move_with_kernel if on_cpu else _move_with_torch
-        move(self.rule, weights, gradient, self._memory, scalars, active & finite)
-        return finite
+        return scalars
+
+    def _memory_for(self, weights: torch.Tensor) -> torch.Tensor:
+        if self._memory is None:
+            initial = weights.new_tensor(RULES[self.rule].memory)
+            self._memory = initial[:, None].repeat(len(weights), 1, weights.shape[1])
+        return self._memory
 
 
 def _moved(
@@ -102,22 +120,6 @@ def _moved(
     shrink, rate, decay, *coefficients = scalars
     direction, memory = RULES[rule].direction(fn, gradient * shrink, memory, coefficients)
     return weight - rate * (direction + decay * weight), memory
-
-
-def _move_with_torch(
-    rule: str, weights: torch.Tensor, gradient: torch.Tensor, memory: torch.Tensor, scalars: Any, moving: Any
-) -> None:
-    columns = torch.from_numpy(scalars).to(weights.device).split(1, dim=1)
-    chosen = torch.from_numpy(moving).to(weights.device)[:, None]
-    moved, remembered = _moved(torch, rule, weights, gradient, memory.unbind(1), columns)
-    for old, new in zip((weights, *memory.unbind(1)), (moved, *remembered), strict=True):
-        old.copy_(torch.where(chosen, new, old))
-
-
-def _move_with_kernel(
-    rule: str, weights: torch.Tensor, gradient: torch.Tensor, memory: torch.Tensor, scalars: Any, moving: Any
-) -> None:
-    _move_kernel(rule)(weights.numpy(), gradient.numpy(), memory.numpy(), scalars, moving)
 
 
 @kernel(dense_floats(2), fastmath={"reassoc", "contract"})

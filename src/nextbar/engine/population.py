@@ -16,13 +16,16 @@ from nextbar.engine.cpu.affine import Affine
 from nextbar.engine.cpu.buffers import empty
 from nextbar.engine.cpu.jit import dense_floats, kernel
 from nextbar.engine.cpu.vectors import padded
+from nextbar.engine.cuda import is_gpu
 from nextbar.engine.recurrence import is_fused, recur, reversed_in_time
 from nextbar.engine.sampling import Batch
+from nextbar.engine.threads import InTurn
 
 Streams = Sequence[np.random.Generator]
 
 _CACHE_PER_GROUP = 8 * 2**20  # bytes of activations; beyond this, larger groups get slower
 _LARGEST_GROUP = 16
+_GPU_MEMORY_PER_GROUP, _LARGEST_GPU_GROUP = 2**30, 256  # gradients and batches take about twice as much again
 
 
 def random_stream(*key: int) -> np.random.Generator:
@@ -69,11 +72,13 @@ class Architecture:
         return {name: shape for name, shape in shapes.items() if math.prod(shape)}
 
     def group_size(self, steps: int, batch: int, device: torch.device) -> int | None:
-        """How many members should share a thread; None where PyTorch's layers do the work."""
+        """How many members should train together; None where PyTorch's layers do the work."""
         if not is_fused(self.cell, self.hidden if self.layers else 0, batch, device):
             return None
         cell, passes = CELLS[self.cell], self.layers * (1 + self.bidirectional)
         values = steps * batch * (self.inputs + passes * padded(self.hidden) * (cell.kept + cell.states + 1))
+        if is_gpu(device):
+            return InTurn(max(1, min(_LARGEST_GPU_GROUP, _GPU_MEMORY_PER_GROUP // (4 * values))))
         return max(1, min(_LARGEST_GROUP, _CACHE_PER_GROUP // (4 * values)))
 
     def initial_weights(self, stream: np.random.Generator) -> NDArray[np.float32]:
@@ -127,13 +132,21 @@ class Population:
 
     def __call__(self, batch: Batch, streams: Streams | None = None) -> torch.Tensor:
         """Outputs [member step sequence output]. Dropout applies only when `streams` are given."""
+        return self.outputs(batch, streams)
+
+    def outputs(self, batch: Batch, noise: Streams | torch.Tensor | None) -> torch.Tensor:
+        """As a call, but a GPU can draw the dropout itself, from keys [layer member]."""
         design, x = self.architecture, batch.inputs
         if design.embedding:
             x = torch.cat([x, self._embedded(batch.series)[:, None].expand(-1, x.shape[1], -1, -1)], dim=3)
         for layer in range(design.layers):
             x = self._layer(layer, x, batch.lengths)
-            if design.dropout and streams is not None:
-                x = x * _dropout_mask(x.shape, design.dropout, streams).to(x.device)
+            if isinstance(noise, torch.Tensor):
+                from nextbar.engine.cuda.sampling import dropout_mask
+
+                x = x * dropout_mask(x.shape, design.dropout, noise[layer])
+            elif design.dropout and noise is not None:
+                x = x * _dropout_mask(x.shape, design.dropout, noise).to(x.device)
         return affine(x, self.parts["head"])
 
     def gradient(self, losses: torch.Tensor) -> torch.Tensor:
@@ -157,6 +170,10 @@ class Population:
         if series is None:
             raise ValueError("this architecture has an embedding, so the batch needs `series`.")
         table = self.parts["embedding"]
+        if is_gpu(table.device):
+            # The gradient of a gather is added up atomically there, in an order that varies between runs.
+            chosen = series[..., None] == torch.arange(table.shape[1], device=table.device)
+            return chosen.to(table.dtype) @ table
         return table.gather(1, series[..., None].expand(-1, -1, table.shape[2]))
 
     def _layer(self, layer: int, x: torch.Tensor, lengths: torch.Tensor | None) -> torch.Tensor:
@@ -177,9 +194,11 @@ class Population:
 
 def affine(x: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
     """x [member step sequence input] through weights [member input+1 output], whose last row is the bias."""
-    if x.device.type == "cpu":
-        return Affine.apply(x, weights)
-    return torch.baddbmm(weights[:, -1:], x.flatten(1, 2), weights[:, :-1]).unflatten(1, x.shape[1:3])
+    if is_gpu(x.device):
+        from nextbar.engine.cuda.affine import affine as on_gpu
+
+        return on_gpu(x, weights[:, :-1], weights[:, -1])
+    return Affine.apply(x, weights)
 
 
 def _dropout_mask(shape: torch.Size, rate: float, streams: Streams) -> torch.Tensor:

@@ -18,6 +18,7 @@ from torch.autograd.function import once_differentiable
 from nextbar.engine.cpu.buffers import empty
 from nextbar.engine.cpu.jit import dense_floats, floats, kernel
 from nextbar.engine.cpu.vectors import padded
+from nextbar.engine.cuda import is_gpu
 
 
 class Response(NamedTuple):
@@ -62,9 +63,13 @@ class QuantileHead:
             raise ValueError(
                 "the architecture needs this head's `outputs` and `constants`, and targets to match."
             )
-        if outputs.device.type == "cpu" and outputs.dtype == torch.float32:
+        if outputs.dtype == torch.float32 and not is_gpu(outputs.device):
             return _Pinball.apply(outputs, constants, targets, self)
         levels, _, gains = self._tensors(outputs.device, outputs.dtype)
+        if outputs.dtype == torch.float32:
+            from nextbar.engine.cuda.pinball import Pinball
+
+            return Pinball.apply(outputs, self._shape(constants), targets, levels, gains)
         present = ~targets.isnan()
         errors = targets.nan_to_num()[..., None] - self._stretched(outputs, self._shape(constants))
         losses = (errors * (levels - (errors < 0).to(errors.dtype))).mean(dim=4) * present

@@ -1,20 +1,25 @@
 """One recurrent layer for every member of a population, on whichever backend is faster."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
 from nextbar.engine.cells import CELLS
 from nextbar.engine.cpu.recurrence import Recurrence
+from nextbar.engine.cuda import is_gpu, tile
 
 # Counts of recurrent weights. Once they outgrow a core's cache, the kernels win only on batches that are
 # large enough to repay fetching them, and beyond the second count PyTorch's layers always do.
 _CACHED_WEIGHTS, _MOST_WEIGHTS, _LARGE_BATCH = 2**17, 2**20, 32
+# A GPU program holds its recurrent weights, padded, in shared memory. cuDNN takes the layers that do not fit.
+_WEIGHTS_ON_CHIP = 2**14
 
 
 def is_fused(cell: str, hidden: int, batch: int, device: torch.device) -> bool:
     """The choice ignores the population's size, so that a member never depends on its companions."""
+    if is_gpu(device):
+        return CELLS[cell].gates * tile(hidden) ** 2 <= _WEIGHTS_ON_CHIP
     most = _MOST_WEIGHTS if batch >= _LARGE_BATCH else _CACHED_WEIGHTS
     return device.type == "cpu" and CELLS[cell].gates * hidden * hidden <= most
 
@@ -55,10 +60,16 @@ def recur(
         )
         outputs, finals = zip(*(_torch_layer(cell, *member) for member in each), strict=True)
         return outputs[0][None] if members == 1 else torch.stack(outputs), torch.stack(finals)
+    fused: Callable[..., tuple[torch.Tensor, torch.Tensor]] = Recurrence.apply
+    if is_gpu(x.device):
+        from nextbar.engine.cuda.recurrence import layer
+
+        fused = layer
     if lengths is None:
-        return Recurrence.apply(cell, x, *weights, initial, None)
-    running = (torch.arange(steps)[:, None] < lengths[:, None])[..., None]
-    output, final = Recurrence.apply(cell, torch.where(running, x, 0), *weights, initial, lengths)
+        return fused(cell, x, *weights, initial, None)
+    lengths = lengths.to(x.device)
+    running = (torch.arange(steps, device=x.device)[:, None] < lengths[:, None])[..., None]
+    output, final = fused(cell, torch.where(running, x, 0), *weights, initial, lengths)
     return torch.where(running, output, 0), final
 
 
@@ -86,13 +97,19 @@ def _torch_layer(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """One member, through the function behind `torch.nn.LSTM`, `GRU` or `RNN`."""
     layer = getattr(torch, CELLS[cell].torch_layer)
+    weights = [w_input, w_hidden, *biases.unbind()]
+    if is_gpu(x.device):
+        # cuDNN wants a dense state, and warns unless the weights lie in order from the start of one buffer.
+        pieces = torch.cat([part.flatten() for part in weights]).split([part.numel() for part in weights])
+        weights = [piece.view_as(part) for piece, part in zip(pieces, weights, strict=True)]
+        state = state.contiguous()
     # After the weights: with biases, one layer, no dropout, whether training, one direction.
-    options = ([w_input, w_hidden, *biases.unbind()], True, 1, 0.0, torch.is_grad_enabled(), False)
+    options = (weights, True, 1, 0.0, torch.is_grad_enabled(), False)
     if lengths is None or lengths.min() == len(x):
         output, *final = layer(x, _as_torch_state(state), *options, False)
         return output, torch.cat(final)
     data, sizes, order, restore = pack_padded_sequence(x, lengths.cpu(), enforce_sorted=False)
-    output, *final = layer(data, sizes, _as_torch_state(state[:, order]), *options)
+    output, *final = layer(data, sizes, _as_torch_state(state[:, order].contiguous()), *options)
     output, _ = pad_packed_sequence(PackedSequence(output, sizes, order, restore), total_length=len(x))
     return output, torch.cat(final)[:, restore]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from nextbar.engine.cpu.buffers import empty
 from nextbar.engine.cpu.jit import dense_floats, kernel
+from nextbar.engine.cuda import is_gpu, upload
 
 _VALUES_AT_ONCE = 2048
 
@@ -31,6 +33,17 @@ class Rows:
     targets: NDArray[np.float32]  # [row target]
     known: NDArray[np.int64]  # [row target]: when each target became known
     starts: NDArray[np.int64]  # [series]: each one's first row
+
+    def on(self, device: torch.device) -> list[torch.Tensor]:
+        """The inputs, targets and known times, copied to the device once."""
+        if device not in self._copies:
+            tables = self.inputs, self.targets, self.known
+            self._copies[device] = [torch.tensor(table, device=device).contiguous() for table in tables]
+        return self._copies[device]
+
+    @cached_property
+    def _copies(self) -> dict[torch.device, list[torch.Tensor]]:
+        return {}
 
 
 @dataclass(frozen=True)
@@ -57,18 +70,25 @@ class Windows:
         available = ends + 1 - rows.starts[series]
         if lengths is not None:
             available = np.minimum(available, lengths.clip(1))
+        # Padding comes after a short window's rows, so only a final state depends on the lengths.
+        short = self.last_step and available.min() < self.length
+        if is_gpu(device := torch.device(self.device)):
+            from nextbar.engine.cuda.sampling import gather
+
+            columns = ends, available, cutoffs[:, None], np.minimum(available, self.length), series
+            sent = upload(np.stack(np.broadcast_arrays(*columns), dtype=np.int64), device)
+            cut = gather(rows.on(device), sent[:3], self.length, self.burn_in, self.last_step)
+            return Batch(*cut, sent[3] if short else None, sent[4])
         inputs = empty(members, self.length, batch, rows.inputs.shape[1])
         targets = empty(members, 1 if self.last_step else self.length, batch, rows.targets.shape[1])
         _gather(
             rows.inputs, rows.targets, rows.known, ends, available, cutoffs, self.burn_in, inputs, targets
         )
-        # Padding comes after a short window's rows, so only a final state depends on the lengths.
-        short = self.last_step and available.min() < self.length
         return Batch(
-            torch.from_numpy(inputs).to(self.device),
-            torch.from_numpy(targets).to(self.device),
+            torch.from_numpy(inputs),
+            torch.from_numpy(targets),
             torch.from_numpy(np.minimum(available, self.length)) if short else None,
-            torch.from_numpy(series).to(self.device),
+            torch.from_numpy(series),
         )
 
     def random(

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from nextbar.engine.population import Population
 
-# (steps taken, each member's loss on the last batch, the population) -> finished, for all or for each
-StopRule = Callable[[int, NDArray[np.float32], Population], bool | NDArray[np.bool_]]
+# (steps taken, each member's loss on the last batch, the population) -> finished, for all or for each.
+# The losses stay on their device, since reading them waits for a GPU.
+StopRule = Callable[[int, torch.Tensor, Population], bool | NDArray[np.bool_]]
 
 
 def after(steps: ArrayLike) -> StopRule:
@@ -20,7 +21,7 @@ def after(steps: ArrayLike) -> StopRule:
 def loss_below(threshold: float, steps: ArrayLike) -> StopRule:
     """Stop a member once its loss on a batch is under `threshold`, and after `steps` at the latest."""
     limits = np.asarray(steps)
-    return lambda taken, losses, population: (losses < threshold) | (taken >= limits)
+    return lambda taken, losses, population: (losses.cpu().numpy() < threshold) | (taken >= limits)
 
 
 class EarlyStopping:
@@ -37,7 +38,7 @@ class EarlyStopping:
         )
         self._best_weights: torch.Tensor | None = None
 
-    def __call__(self, taken: int, losses: NDArray[np.float32], population: Population) -> NDArray[np.bool_]:
+    def __call__(self, taken: int, losses: torch.Tensor, population: Population) -> NDArray[np.bool_]:
         if self._best_weights is None:
             self._best_weights = population.weights.clone()
             self._best_loss, self._best_step = np.full(len(population), np.inf), np.zeros(len(population))

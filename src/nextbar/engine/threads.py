@@ -22,6 +22,10 @@ _WORTH_A_THREAD = 8_000_000  # multiplications; waking a thread costs about as m
 _worker = threading.local()
 
 
+class InTurn(int):
+    """A group size for a GPU, which one thread keeps busy and which allows one graph capture at a time."""
+
+
 def map_groups(
     work: Callable[[Sequence[Item]], Sequence[Result]], items: Sequence[Item], size: int | None
 ) -> list[Result]:
@@ -34,9 +38,11 @@ def map_groups(
         # On the caller's thread: a second OpenMP team would slow every one of PyTorch's barriers.
         return [result for item in items for result in work([item])]
     cores = torch.get_num_threads()
-    workers = min(cores, len(items))
+    workers = 1 if isinstance(size, InTurn) else min(cores, len(items))
     count = min(len(items), workers * -(-len(items) // (size * workers)))
     groups = [items[len(items) * i // count : len(items) * (i + 1) // count] for i in range(count)]
+    if isinstance(size, InTurn):
+        return [result for group in groups for result in work(group)]
     cancelled, share = threading.Event(), cores // workers
 
     def prepare() -> None:
