@@ -2,7 +2,7 @@
 
 python benchmarks/targets.py DATA [--check] [--only speed|accuracy]
 
-DATA is a folder with seeds/, panel/ and markets/. No setting was chosen on the files that are scored.
+DATA is a folder with seeds/, panel/ and markets/. No setting was chosen on these daily files.
 """
 
 import argparse
@@ -37,7 +37,7 @@ def speed(data: Path) -> bool:
 
 
 def accuracy(data: Path) -> bool:
-    """Each part must match its baseline on most of the daily files."""
+    """Each part must match its baseline on most of the daily files, and pooled."""
     stocks = [data / f"panel/{name}.csv.gz" for name in STOCKS]
     files = [*stocks, *(data / f"markets/{name}.csv.gz" for name in MARKETS)]
     each = pd.concat([scores(file, EVERY) for file in files], axis=1)
@@ -45,10 +45,11 @@ def accuracy(data: Path) -> bool:
         {"mean": each.mean(axis=1), "worst": each.max(axis=1), "wins": (each <= 1).sum(axis=1)}
     )
     print(f"Loss against the baseline on {len(files)} daily files, and on the stocks in one model")
-    print(table.assign(pooled=scores(stocks, EVERY)).round(3).to_string())
+    table["pooled"] = scores(stocks, EVERY)
+    print(table.round(3).to_string())
     print("Monthly, England's house prices")
     print(scores(data / "seeds/ukhpi_england.csv", "trend,segment,volatility").round(3).to_string())
-    return bool((table["wins"] > len(files) / 2).all())
+    return bool((table["wins"] > len(files) / 2).all() and (table["pooled"] <= 1).all())
 
 
 def scores(prices: Path | list[Path], target: str) -> pd.Series:

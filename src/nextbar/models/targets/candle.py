@@ -30,7 +30,7 @@ class Candle(RangedTarget):
         bars = (asset.history for asset in panel)
         if lacking := [own.name for own in bars if np.isnan(own.open + own.high + own.low).all()]:
             raise InputError(
-                f"--target candle needs open, high and low prices, and there are none for {some(lacking)}.\n"
+                f"--target candle needs open, high and low prices, and none are usable for {some(lacking)}.\n"
                 "Use prices that have all three, or leave out candle."
             )
 

@@ -27,7 +27,7 @@ _EDGES = np.array([-OPEN_END, -_BAND, _BAND, OPEN_END], np.float32)
 _DOUBT = 2.0  # separate outcomes of each class that are counted before any is seen
 _SIZE = Gains(importance=1, centre=0, scale=1, constants=1)
 _SIZE_SCALE, _SIZE_WIDTH = 0.6, 0.05
-_CENTRE_GAIN = 0.2
+_CENTRE_GAIN = 0.05
 
 
 class Trend(Target):
@@ -52,6 +52,8 @@ class Trend(Target):
         companions = Labels.joined(scaled_moves(scale, (1,)) for scale in self.panel.scales.values())
         size = np.exp(companions.values[:, 1] / 2).clip(0, 4)
         size = np.where(np.isnan(size), np.abs(companions.values[:, 0]).clip(0, 4), size)
+        # Signs take turns, or the class's centre would explain the size and leave the scale nothing to learn.
+        size[np.concatenate([np.arange(len(asset)) % 2 == 1 for asset in self.panel])] *= -1
         linear = [fit_shortcut(self.panel, self.labels, fold, self.steps) for fold in folds]
         courses = []
         for part, ensemble in enumerate(self._ensembles):
