@@ -145,3 +145,9 @@ def test_bad_variants_are_refused_before_any_training(monkeypatch, options, mess
     monkeypatch.setattr(Networks, "fit", lambda *arguments: pytest.fail("it began to train"))
     with pytest.raises(nextbar.InputError, match=message):
         nextbar.compare(planted()[0], **options)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_price_that_never_moves_is_no_evidence():
+    result = nextbar.compare(planted(bars=300)[0].assign(close=5.0), **QUICK)
+    assert result.sentences[0].startswith("Too little data")

@@ -22,7 +22,7 @@ def rank(losses, step=1, refits=(0, 500)):
     variants, bars = losses.shape
     blank, names = np.zeros((1, variants, bars)), tuple(f"v{number}" for number in range(variants))
     arrays = dict.fromkeys(("bounds", "median", "rise", "under", "up_to"), blank)
-    arrays |= {"time": DAYS[:bars], "bar": np.arange(bars), "outcome": blank[:, 0], "pinball": losses[None]}
+    arrays |= {"time": DAYS[:bars], "bar": np.arange(bars), "outcome": losses[:1], "pinball": losses[None]}
     ranking = Ranking.of(
         {"a": Ledger(names, (step,), LEVELS, 1, totals={}, **arrays)}, variants, DAYS[list(refits)]
     )

@@ -105,12 +105,13 @@ class Comparison:
     ) -> None:
         self._job, self._variants, self._notes = job, variants, notes
         self._refits = [fold.cutoff for fold in folds]
-        self._ranking = ranking = Ranking.of(ledgers, len(variants), self._refits)
+        members = min(variant.settings.members for variant in variants)
+        self._ranking = ranking = Ranking.of(ledgers, len(variants), self._refits, members)
         names = next(iter(ledgers.values())).models
         inputs = {own.name: (own.subject, own.adds) for own in variants if own.subject}
         chosen = variants[ranking.pick if ranking.confirmed else 0]
 
-        self.forecasts = sum(map(len, ledgers.values()))
+        self.forecasts, self.least_gain = sum(map(len, ledgers.values())), ranking.least_gain
         self.table = ranking_table(ranking, names)
         self.inputs = input_findings(self.table, inputs)  # each "useful", "harmful", or neither
         self.sentences = [*finding_sentences(self.table, inputs), choice_sentence(ranking, names)]
@@ -136,6 +137,7 @@ class Comparison:
             "inputs": self.inputs,
             "ranking": json.loads(self.table.to_json(orient="records", double_precision=15)),
             "forecasts": self.forecasts,
+            "least_gain": self.least_gain,
             "steps": list(job.plan.steps),
             "split": split,
             "refits": refits,

@@ -46,7 +46,7 @@ def compare(
     if as_json:
         print(json.dumps(result.summary, indent=2))
     else:
-        results.print(comparison_lines(result.table, result.sentences, result.forecasts))
+        results.print(comparison_lines(result.table, result.sentences, result.forecasts, result.least_gain))
     if out:
         result.save(out)
         messages.print(

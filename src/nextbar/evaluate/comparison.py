@@ -1,18 +1,19 @@
 """Rank variants against a base, pick one on earlier forecasts, and confirm it on later ones."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nextbar.evaluate.ledger import Ledger, Ledgers, all_steps, at_step
-from nextbar.evaluate.pool import Pool, across_steps, pools
+from nextbar.evaluate.pool import Pool, across_steps
 from nextbar.evaluate.significance import SIGNIFICANCE, Floats, holm
 
 BETTER, WORSE, SAME, UNKNOWN = "better", "worse", "no reliable difference", "too little data"
-# Another seed alone can move the loss by 0.1%, and enough data finds even that significant.
-LEAST_GAIN = 0.0015
+# Another seed alone can move the loss of eight networks by 0.1%, and enough data finds even that significant.
+_LEAST_GAIN, _MEMBERS = 0.0015, 8
 _VAGUEST = 0.05  # while a difference this large cannot be ruled out, finding none says little
 _SMALLEST_PART = 0.3  # of the dates, on either side of the split
 _BY_MODEL = ("median", "pinball", "rise", "under", "up_to")
@@ -55,24 +56,39 @@ class Ranking:
     """The first `variants` models are the base and its challengers. Any others are baselines."""
 
     variants: int
+    least_gain: float  # that counts
     split: np.datetime64
     overall: Contest
     earlier: Contest
     later: Contest
 
     @classmethod
-    def of(cls, ledgers: Ledgers, variants: int, refits: Sequence[np.datetime64]) -> "Ranking":
+    def of(
+        cls, ledgers: Ledgers, variants: int, refits: Sequence[np.datetime64], members: int = _MEMBERS
+    ) -> "Ranking":
+        """`members` is the fewest networks that a variant averages."""
         split, models = split_date(ledgers, refits), len(next(iter(ledgers.values())).models)
         firsts = {name: own.time.searchsorted(split) for name, own in ledgers.items()}
         places = {name: np.arange(len(own)) - firsts[name] for name, own in ledgers.items()}
-        # An outcome that reaches past the split would share bars with those that confirm the pick.
-        settled = (
-            at_step(ledgers, step, {name: own + step <= 0 for name, own in places.items()})
-            for step in all_steps(ledgers)
+        steps = all_steps(ledgers)
+
+        def contest(wanted: Callable[[NDArray[np.intp], int], NDArray[np.bool_]]) -> Contest:
+            cuts = (
+                at_step(ledgers, step, {n: wanted(own, step) for n, own in places.items()}) for step in steps
+            )
+            # A price that never moves says nothing of a forecast, yet its ratios can be huge.
+            moving = ([ledger for ledger in cut.values() if ledger.outcome.any()] for cut in cuts)
+            return Contest.of([Pool(own) for own in moving if own], models)
+
+        return cls(
+            variants,
+            _LEAST_GAIN * max(1, _MEMBERS / members) ** 0.5,
+            split,
+            overall=contest(lambda place, step: np.ones(len(place), bool)),
+            # An outcome that reaches past the split would share bars with those that confirm the pick.
+            earlier=contest(lambda place, step: place + step <= 0),
+            later=contest(lambda place, step: place >= 0),
         )
-        earlier = [Pool(list(own.values())) for own in settled if own]
-        later = pools(ledgers, {name: own >= 0 for name, own in places.items()})
-        return cls(variants, split, *(Contest.of(part, models) for part in (pools(ledgers), earlier, later)))
 
     @property
     def p_values(self) -> Floats:
@@ -91,7 +107,7 @@ class Ranking:
     def findings(self) -> list[str]:
         """For each challenger, over all the forecasts."""
         gap, margin = self.overall.ratio - 1, self.overall.margin
-        clear = (self.p_values < SIGNIFICANCE) & (np.abs(gap) >= LEAST_GAIN)
+        clear = (self.p_values < SIGNIFICANCE) & (np.abs(gap) >= self.least_gain)
         doubt = np.where(np.abs(gap) + margin <= _VAGUEST, SAME, UNKNOWN)
         return np.where(clear, np.where(gap < 0, BETTER, WORSE), doubt)[1 : self.variants].tolist()
 
@@ -103,7 +119,7 @@ class Ranking:
     @property
     def confirmed(self) -> bool:
         gain = 1 - self.later.ratio[self.pick]
-        return bool(self.later_p_values[self.pick] < SIGNIFICANCE and gain >= LEAST_GAIN)
+        return bool(self.later_p_values[self.pick] < SIGNIFICANCE and gain >= self.least_gain)
 
     def _corrected(self, p_values: Floats) -> Floats:
         corrected = np.full(len(p_values), np.nan)

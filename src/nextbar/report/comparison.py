@@ -7,7 +7,7 @@ import pandas as pd
 from rich.console import Group
 
 from nextbar.data.findings import count, format_times, some
-from nextbar.evaluate.comparison import BETTER, LEAST_GAIN, SAME, UNKNOWN, WORSE, Ranking
+from nextbar.evaluate.comparison import BETTER, SAME, UNKNOWN, WORSE, Ranking
 from nextbar.evaluate.significance import SIGNIFICANCE
 from nextbar.report.columns import Columns, number
 from nextbar.report.text import plain
@@ -78,11 +78,13 @@ def choice_sentence(ranking: Ranking, names: Sequence[str]) -> str:
         return f"Use the winner: {story}, by more than luck."
     if gain <= 0:
         return f"{keep}: {story}."
-    slight = gain < LEAST_GAIN and ranking.later_p_values[pick] < SIGNIFICANCE
+    slight = gain < ranking.least_gain and ranking.later_p_values[pick] < SIGNIFICANCE
     return f"{keep}: {story}, which {'is too little to matter' if slight else 'could be luck'}."
 
 
-def comparison_lines(table: pd.DataFrame, sentences: Sequence[str], forecasts: int) -> Group:
+def comparison_lines(
+    table: pd.DataFrame, sentences: Sequence[str], forecasts: int, least_gain: float
+) -> Group:
     def changes(column: str) -> list[str]:
         own = table["variant"].eq("garch") if column == "vs_garch" else table["role"].eq("base")
         return [number(ratio - 1, "+z.2%") for ratio in table[column].mask(own)]
@@ -102,7 +104,7 @@ def comparison_lines(table: pd.DataFrame, sentences: Sequence[str], forecasts: i
     legend = (
         "Changes in the networks' own pinball loss: below zero is better. Earlier and Later are against the base. "
         "p is the chance of such a gap by luck alone, allowing for the number of variants. "
-        f"A gap under {LEAST_GAIN:.2%} never counts: another seed can give nearly that."
+        f"A gap under {least_gain:.2%} never counts: another seed can give nearly that."
     )
     return Group(
         plain(f"Comparison: each scored on the same {count(forecasts, 'past forecast')}", "bold"),
