@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nextbar.api.job import Job
+from nextbar.api.nixtla import wide_table
 from nextbar.api.phases import scores_by_phase
 from nextbar.api.reading import load_prices
 from nextbar.api.targets import TargetBacktest, target_writers
+from nextbar.data.findings import count, some
 from nextbar.data.options import ReadOptions
 from nextbar.data.prices import Prices
 from nextbar.errors import InputError
@@ -107,9 +109,7 @@ class Backtest:
     def summary(self) -> dict[str, Any]:
         """The contents of summary.json."""
         job = self.job
-        refits = stamped(
-            [fold.cutoff for fold in job.plan.folds if fold.cutoff >= job.plan.start], job.prices.timezone
-        )
+        refits = stamped([fitted.fold.cutoff for fitted in self.scored_fits], job.prices.timezone)
         return self.digest | {
             "series": list(job.plan.live.series),
             "refits": [time.isoformat() for time in refits],
@@ -129,30 +129,47 @@ class Backtest:
             "frequency": self.job.prices.frequency.label,
         }
 
-    def report(self, path: str | Path) -> None:
-        """Write the report: one HTML file that needs no network."""
-        write_files(Path(path).parent, {Path(path).name: self.writers()["report.html"]})
+    @property
+    def scored_fits(self) -> list[Fitted]:
+        return [fitted for fitted in self._fits if fitted.fold.cutoff >= self.job.plan.start]
+
+    def __repr__(self) -> str:
+        forecasts = int(self.overall["forecasts"].max()) if len(self.overall) else 0
+        steps = ", ".join(map(str, self.job.plan.steps))
+        scope = f"{count(forecasts, 'forecast')} at steps {steps}"
+        return f"<Backtest of {some(sorted(self.ledgers))}: {scope}>\n{self.verdict}"
+
+    def _repr_html_(self) -> str:
+        from nextbar.api.cells import backtest_cell
+
+        return backtest_cell(self)
+
+    def to_utilsforecast(self) -> pd.DataFrame:
+        """`unique_id, ds, cutoff, y`, and each model's median and ranges, as `garch` and `garch-lo-80`."""
+        return wide_table(self.predictions)
+
+    def report(self, path: str | Path, *, series: str | Sequence[str] = ()) -> None:
+        """Write one HTML file that needs no network. `series` chooses which of a large panel get charts."""
+        write_files(Path(path).parent, {Path(path).name: partial(self._write_page, series=series)})
 
     def save(self, folder: str | Path) -> None:
         """Write backtest.parquet, scores.csv, summary.json and report.html."""
         write_files(Path(folder), self.writers())
 
-    def writers(self, forecast: pd.DataFrame | None = None) -> dict[str, Writer]:
-        from nextbar.report.page import render_page
-
-        def page(path: Path) -> None:
-            path.write_text(
-                render_page(self.job.prices, forecast, self.scores, self.verdict), encoding="utf-8"
-            )
-
+    def writers(self) -> dict[str, Writer]:
         return {
             "backtest.parquet": self._write_predictions,
             "scores.csv": lambda path: write_csv(self.scores, path),
             "phase_scores.csv": lambda path: write_csv(self.by_phase, path),
             "summary.json": lambda path: path.write_text(json.dumps(self.summary, indent=2) + "\n"),
-            "report.html": page,
+            "report.html": self._write_page,
             **target_writers(self.targets),
         }
+
+    def _write_page(self, path: Path, series: str | Sequence[str] = ()) -> None:
+        from nextbar.api.reporting import backtest_contents, write_page
+
+        write_page(backtest_contents(self, series), path)
 
     def _walk(self, blender: Blender) -> Iterator[Block]:
         blocks = (blended(block, blender) for block in walk(self._fits, self.job.panel))

@@ -12,7 +12,9 @@ import pandas as pd
 
 from nextbar.api.backtesting import Backtest, versions
 from nextbar.api.inputs import WITH, amounts
+from nextbar.api.nixtla import wide_table
 from nextbar.api.phases import latest_phases
+from nextbar.data.findings import count, some
 from nextbar.data.prices import Prices
 from nextbar.evaluate.risk import risk_table
 from nextbar.features.drivers import Covariate
@@ -66,7 +68,9 @@ class Forecast:
         }
         shifted = {WITH + name: self._covariates[name].group(shift) for name, shift in shifts.items()}
         block = self.model.live.forecast(replace(self.panel, groups={**self.panel.groups, **shifted}))
-        return forecast_table(block, self.prices, self.model.facts["horizon"])
+        table = forecast_table(block, self.prices, self.model.facts["horizon"])
+        table.attrs["changes"] = list(changes)  # for the report's heading
+        return table
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -76,25 +80,58 @@ class Forecast:
         own = {"series": list(self.block.origins), "notes": self.prices.notes, "versions": versions()}
         return self.model.facts["evidence"] | own | {"settings": self.model.settings.described()}
 
-    def plot(self, series: str | None = None) -> Any:
-        """A Plotly fan chart after the recent prices of one series, by default the first."""
-        from nextbar.report.charts import fan_chart
+    def __repr__(self) -> str:
+        columns = ["series", "time", "base", "q0.1", "q0.5", "q0.9"]
+        horizon, series = self.model.facts["horizon"], sorted(self.block.origins)
+        rows = self.table.loc[self.table["step"] == horizon, columns].to_string(index=False, max_rows=10)
+        return f"<Forecast of {some(series)}: {count(horizon, 'bar')} ahead>\n{rows}"
 
-        return fan_chart(self.prices, self.table, series or self.table["series"].iloc[0])
+    def _repr_html_(self) -> str:
+        from nextbar.api.cells import forecast_cell
+
+        return forecast_cell(self)
+
+    def to_utilsforecast(self) -> pd.DataFrame:
+        """`unique_id, ds, cutoff`, the median as `nextbar`, and ranges such as `nextbar-lo-80`."""
+        return wide_table(self.table.assign(model="nextbar"))
+
+    def plot(self, series: str | None = None) -> Any:
+        """A Plotly fan chart after the recent prices of one series, by default the first by name."""
+        from nextbar.api.reporting import checked_series
+        from nextbar.report.charts import fan_chart
+        from nextbar.report.theme import as_plotly
+
+        (name,) = checked_series([min(self.block.origins) if series is None else series], self.block.origins)
+        rows = self.table[self.table["series"] == name]
+        return as_plotly(fan_chart(self.panel.series[name], rows, self.prices.timezone), name)
+
+    def report(
+        self,
+        path: str | Path,
+        *,
+        above: float | Sequence[float] = (),
+        what_if: str | Sequence[str] = (),
+        series: str | Sequence[str] = (),
+    ) -> None:
+        """Write one HTML file that needs no network. `series` chooses which of a large panel get charts."""
+        changes = [what_if] if isinstance(what_if, str) else what_if
+        scenario = self.what_if(*changes) if changes else None
+        page = partial(self._write_page, self.risk(above), scenario, series)
+        write_files(Path(path).parent, {Path(path).name: page})
 
     def save(self, folder: str | Path, **more: pd.DataFrame) -> None:
-        """Write forecast.csv, summary.json, the backtest's files, and a CSV file for each table in `more`."""
+        """Write forecast.csv, summary.json, report.html, the backtest's files, and a CSV file for each of `more`."""
+        tables = {"forecast": self.table, "risk": self.risk(), "phases": self.phases, **self.targets, **more}
         own: dict[str, Writer] = {
-            **{
-                f"{name}.csv": partial(write_csv, table)
-                for name, table in {
-                    "forecast": self.table,
-                    "risk": self.risk(),
-                    "phases": self.phases,
-                    **self.targets,
-                    **more,
-                }.items()
-            },
+            **{f"{name}.csv": partial(write_csv, table) for name, table in tables.items()},
             "summary.json": lambda path: path.write_text(json.dumps(self.summary, indent=2) + "\n"),
+            "report.html": partial(self._write_page, tables["risk"], tables.get("scenario"), ()),
         }
-        write_files(Path(folder), (self.evidence.writers(self.table) if self.evidence else {}) | own)
+        write_files(Path(folder), (self.evidence.writers() if self.evidence else {}) | own)
+
+    def _write_page(
+        self, risk: pd.DataFrame, scenario: pd.DataFrame | None, series: str | Sequence[str], path: Path
+    ) -> None:
+        from nextbar.api.reporting import forecast_contents, write_page
+
+        write_page(forecast_contents(self, risk, scenario, series), path)

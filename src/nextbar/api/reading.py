@@ -1,6 +1,7 @@
 """Reading prices, without loading anything that forecasts."""
 
 import logging
+from os import PathLike
 from typing import Any
 
 import pandas as pd
@@ -26,6 +27,10 @@ def load_prices(source: Any, options: dict[str, Any]) -> Prices:
     if isinstance(source, Prices) and not options:
         return source
     prices = load(source, validate(ReadOptions, options))
+    paths = source if isinstance(source, list | tuple) else [source]
+    if not all(isinstance(path, str | PathLike) for path in paths):
+        paths = []
+    prices.request = list(map(str, paths)), {name: own for name, own in options.items() if own is not None}
     for note in prices.notes:
         logger.info(note)
     return prices

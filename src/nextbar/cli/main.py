@@ -14,6 +14,7 @@ from nextbar.cli.forecast import backtest, demo, forecast, predict, train
 from nextbar.cli.inspect import inspect
 from nextbar.cli.recipe import recipes
 from nextbar.errors import InputError
+from nextbar.report.command import invoked_with
 
 app = typer.Typer(
     help="Forecast prices with recurrent networks, with the evidence of whether to believe them.",
@@ -31,7 +32,8 @@ def main(arguments: list[str] | None = None) -> None:
     logger.handlers = [NoteHandler()]
     logger.setLevel(logging.INFO)
     try:
-        app(arguments, prog_name="nextbar")
+        with invoked_with(sys.argv[1:] if arguments is None else arguments):
+            app(arguments, prog_name="nextbar")
     except InputError as error:
         show_error(error)
         sys.exit(2)

@@ -31,6 +31,7 @@ class Prices:
         self.frequencies = _frequencies(series)
         self.timezone = _timezone(series)
         self._remarks, self._calendar = remarks, calendar
+        self.request: tuple[list[str], dict[str, object]] = ([], {})  # the paths and options, for the report
         for bars, history in zip(series, self.histories, strict=True):
             report_oddities(bars, history, self.frequencies[bars.name], findings)
 

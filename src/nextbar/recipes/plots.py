@@ -10,19 +10,8 @@ from nextbar.features.trailing import Floats
 from nextbar.pipeline.tables import stamped
 from nextbar.recipes.examples import Series
 from nextbar.recipes.scoring import Assessment
-from nextbar.report.recipe_charts import (
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    ORANGE,
-    PALETTE,
-    Panel,
-    band,
-    chart,
-    dots,
-    line,
-)
+from nextbar.report.recipe_charts import Panel, chart
+from nextbar.report.theme import BLUE, GREEN, GREY, INK, ORANGE, PALETTE, band, dots, line
 
 _LATEST = 200  # predictions in a close-up
 _MOST_DOTS = 5000
@@ -79,7 +68,7 @@ def forecast(
     if "nextbar" in ahead:
         low, high = ([base, *ahead[f"nextbar_q{level}"]] for level in (0.1, 0.9))
         shared += [
-            band(times, low, high, "nextbar, 80% range"),
+            *band(times, low, high, "nextbar, 80% range"),
             line(times, [base, *ahead["nextbar"]], "nextbar", BLUE),
         ]
     panels = []

@@ -12,7 +12,7 @@ from nextbar.report.text import plain
 
 _MOST_SERIES = 10
 # The title of each target's forecast, and the format of each column that is shown.
-_SHOWN = {
+SHOWN = {
     "candle": (
         "Next candle, in % of the last close",
         dict.fromkeys(("open", "high", "low", "close"), "+z.2f"),
@@ -32,7 +32,7 @@ _SHOWN = {
 def target_lines(tables: Mapping[str, pd.DataFrame]) -> Group:
     lines: list[RenderableType] = []
     for name, table in tables.items():
-        title, forms = _SHOWN.get(name) or (name, dict.fromkeys(table.select_dtypes(float), ".3g"))
+        title, forms = SHOWN.get(name) or (name, dict.fromkeys(table.select_dtypes(float), ".3g"))
         series = table["series"].unique()
         shown = table[table["series"].isin(series[:_MOST_SERIES])]
         cells = {"Series": list(shown["series"]) if len(series) > 1 else []}

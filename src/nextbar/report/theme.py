@@ -1,0 +1,83 @@
+"""How every chart looks. Figures are plain dicts, since Plotly's own objects are slow to build."""
+
+import html
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+INK, GREY, BLUE, ORANGE, GREEN = "#1f2933", "#8d98a5", "#1565a8", "#d9650f", "#12886a"
+PALETTE = (ORANGE, GREEN, "#c2699d", "#7a5195", "#b8860b", "#56b4e9")
+FONT = 'system-ui, -apple-system, "Segoe UI", Roboto, "Helvetica Neue", Arial, sans-serif'
+
+Trace = dict[str, Any]
+Figure = dict[str, Any]  # `data` and `layout`
+
+_AXIS = {
+    "gridcolor": "#edf0f3",
+    "linecolor": "#cfd6dd",
+    "zerolinecolor": "#aab3bd",
+    "automargin": True,
+    "separatethousands": True,
+    "exponentformat": "SI",
+    "minexponent": 5,
+    "title": {"standoff": 8},
+}
+TEMPLATE = {
+    "layout": {
+        "font": {"family": FONT, "size": 12, "color": "#52606d"},
+        "title": {"x": 0, "xref": "paper", "font": {"size": 16, "color": INK}},
+        "paper_bgcolor": "white",
+        "plot_bgcolor": "white",
+        "colorway": [BLUE, *PALETTE],
+        "xaxis": _AXIS | {"showgrid": False, "showline": True, "ticks": "outside", "tickcolor": "#cfd6dd"},
+        "yaxis": _AXIS,
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
+        "hoverlabel": {
+            "bgcolor": "white",
+            "bordercolor": "#cfd6dd",
+            "font": {"color": INK},
+            "namelength": -1,
+        },
+    }
+}
+
+
+def label(text: str) -> str:
+    """Plotly reads some HTML in labels, including links, and a notebook reads LaTeX between dollars."""
+    return html.escape(text, quote=False).replace("$", "&#36;")
+
+
+def rounded(values: ArrayLike, digits: int = 4) -> list[Any]:
+    """To `digits` of their spread, which is finer than a screen. A gap becomes None."""
+    numbers = np.asarray(values, float)
+    known = np.isfinite(numbers)
+    size = (np.ptp(numbers[known]) or np.abs(numbers[known]).max()) if known.any() else 0
+    numbers = numbers.round(digits - int(np.floor(np.log10(size or 1))))
+    return (numbers if known.all() else np.where(known, numbers.astype(object), np.array(None))).tolist()
+
+
+def line(x: Any, y: Any, name: str, colour: str, dash: str = "solid", width: float = 1.6) -> Trace:
+    style = {"color": colour, "width": width, "dash": dash}
+    return {"x": x, "y": y, "name": label(name), "mode": "lines", "line": style}
+
+
+def dots(x: Any, y: Any, name: str, colour: str) -> Trace:
+    style = {"color": colour, "size": 5, "opacity": 0.6}
+    return {"x": x, "y": y, "name": label(name), "mode": "markers", "marker": style}
+
+
+def band(x: Any, low: Any, high: Any, name: str, opacity: float = 0.15) -> list[Trace]:
+    edge = {"x": x, "mode": "lines", "line": {"width": 0, "color": BLUE}, "legendgroup": name}
+    fill = {"fill": "tonexty", "fillcolor": f"rgba(21, 101, 168, {opacity})"}
+    return [
+        edge | {"y": low, "name": name, "showlegend": False, "hovertemplate": "from %{y}"},
+        edge | fill | {"y": high, "name": name, "hovertemplate": "up to %{y}"},
+    ]
+
+
+def as_plotly(figure: Figure, title: str) -> Any:
+    import plotly.graph_objects as go
+
+    own = {"template": TEMPLATE, "title": {"text": label(title)}, "height": 440}
+    return go.Figure(figure["data"], figure["layout"] | own)
