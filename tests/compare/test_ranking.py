@@ -86,3 +86,9 @@ def test_too_little_data_is_called_that(bars):
 def test_the_split_is_a_refit_only_if_one_is_near_the_middle():
     assert rank(noisy(2), refits=(0, 400, 900))[0].split == DAYS[400]
     assert rank(noisy(2), refits=(0, 900))[0].split == DAYS[500]
+
+
+def test_a_short_history_needs_a_larger_gain():
+    losses = noisy(2, noise=1e-4) * np.array([[1], [0.996]])
+    assert rank(losses)[0].findings == [BETTER]
+    assert rank(losses[:, :250], refits=[0])[0].findings == [SAME]

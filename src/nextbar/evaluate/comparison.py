@@ -12,8 +12,9 @@ from nextbar.evaluate.pool import Pool, across_steps
 from nextbar.evaluate.significance import SIGNIFICANCE, Floats, holm
 
 BETTER, WORSE, SAME, UNKNOWN = "better", "worse", "no reliable difference", "too little data"
-# Another seed alone can move the loss of eight networks by 0.1%, and enough data finds even that significant.
-_LEAST_GAIN, _MEMBERS = 0.0015, 8
+# Another seed alone can move the loss by 0.1%, and by more with fewer networks or dates than these.
+# The tests take the trained networks as given, so they would find that significant.
+_LEAST_GAIN, _MEMBERS, _DATES = 0.0015, 8, 4000
 _VAGUEST = 0.05  # while a difference this large cannot be ruled out, finding none says little
 _SMALLEST_PART = 0.3  # of the dates, on either side of the split
 _BY_MODEL = ("median", "pinball", "rise", "under", "up_to")
@@ -70,7 +71,7 @@ class Ranking:
         split, models = split_date(ledgers, refits), len(next(iter(ledgers.values())).models)
         firsts = {name: own.time.searchsorted(split) for name, own in ledgers.items()}
         places = {name: np.arange(len(own)) - firsts[name] for name, own in ledgers.items()}
-        steps = all_steps(ledgers)
+        steps, dates = all_steps(ledgers), max(map(len, ledgers.values()))
 
         def contest(wanted: Callable[[NDArray[np.intp], int], NDArray[np.bool_]]) -> Contest:
             cuts = (
@@ -82,7 +83,7 @@ class Ranking:
 
         return cls(
             variants,
-            _LEAST_GAIN * max(1, _MEMBERS / members) ** 0.5,
+            _LEAST_GAIN * (max(1, _MEMBERS / members) * max(1, _DATES / dates)) ** 0.5,
             split,
             overall=contest(lambda place, step: np.ones(len(place), bool)),
             # An outcome that reaches past the split would share bars with those that confirm the pick.
