@@ -46,6 +46,7 @@ class Settings:
     events: tuple[Any, ...] = option((), "Dates known in advance, such as earnings.", metavar="FILE")
     seed: int = option(0, "The same seed gives the same forecast.")
     device: str = option("auto", "Where to train: auto, cpu, cuda or cuda:N.", metavar="NAME")
+    ray: str | None = option(None, "Spread the work over this Ray cluster, or auto.", metavar="HOST:PORT")
     members: int = option(8, "Networks averaged in each fit.", ge=1, le=1024)
     cell: Literal["lstm", "gru", "rnn", "relu"] = option(
         "lstm", "The recurrent cell: lstm, gru, rnn (tanh) or relu.", metavar="NAME"
@@ -74,6 +75,8 @@ class Settings:
     def __post_init__(self) -> None:
         if any(not 1 <= step <= LONGEST_HORIZON for step in self.steps):
             raise ValueError(f"--steps must each be from 1 to {LONGEST_HORIZON}, as in --steps 1,5,21.")
+        if self.ray and (self.tensorboard or self.device.startswith("cuda")):
+            raise ValueError("--ray trains on the cluster's CPUs, without --tensorboard or --device cuda.")
 
     def described(self) -> dict[str, Any]:
         return {name: describe(getattr(self, name)) for name in names(self)}

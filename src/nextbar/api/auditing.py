@@ -66,15 +66,10 @@ def audit(prices: Any, *, cut: Any = None, config: str | Path | None = None, **o
             changed = replace(settings, covariates=_tampered_covariates(outside, tamper, stamp, whole))
             again = run_backtest(load(tamper(whole.job.prices.table, stamp)), changed)
             leaks |= _changed_inputs(whole.job.panel, again.job.panel, moment)
-            for target, before, after in (
-                ("close", whole, again),
-                *((name, own, again.targets[name]) for name, own in whole.targets.items()),
-            ):
-                checks.append(
-                    changed_forecasts(before.predictions, after.predictions, stamp).assign(
-                        test=test, target=target
-                    )
-                )
+            pairs: dict[str, Any] = {name: (own, again.targets[name]) for name, own in whole.targets.items()}
+            for target, (before, after) in ({"close": (whole, again)} | pairs).items():
+                compared = changed_forecasts(before.predictions, after.predictions, stamp)
+                checks.append(compared.assign(test=test, target=target))
     except LookAheadError as error:
         return Audit(
             pd.DataFrame(columns=["test", "target", "model", "forecasts", "changed"]), (f"T{str(error)[1:]}",)

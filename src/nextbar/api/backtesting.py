@@ -34,6 +34,7 @@ from nextbar.pipeline.targets import fit_with_targets
 from nextbar.pipeline.walk_forward import Fitted, blended, walk
 from nextbar.report.files import Writer, write_csv, write_files
 from nextbar.settings import Settings, make_settings
+from nextbar.workers import using
 
 _KEPT_BYTES = 600 * 2**20  # of quantiles; a larger backtest forecasts again when they are asked for
 
@@ -57,7 +58,8 @@ def run_backtest(prices: Prices, settings: Settings) -> "Backtest":
             "Use a longer history, or shorter --steps."
         )
     targets = chosen_targets(settings, job.panel)
-    return Backtest(job, fit_with_targets(job.lineup.models, targets, job.panel, job.plan.folds), targets)
+    with using(settings.ray):
+        return Backtest(job, fit_with_targets(job.lineup.models, targets, job.panel, job.plan.folds), targets)
 
 
 def versions() -> dict[str, str]:

@@ -34,6 +34,7 @@ from nextbar.progress import shown_by, track
 from nextbar.report.comparison import choice_sentence, finding_sentences, input_findings, ranking_table
 from nextbar.report.files import Writer, write_csv, write_files
 from nextbar.settings import make_settings
+from nextbar.workers import overlapped, using
 
 logger = logging.getLogger(__name__)
 
@@ -80,19 +81,28 @@ def compare(
         [replace(base, name=counterparts.pop()) if len(counterparts) == 1 else base, *challengers]
     )
 
-    advance, runs = track("Comparing", len(entrants) + 1), {}
-    for variant in entrants:
-        networks = Lineup.of(variant.settings, job.panel.timescale, job.plan.steps[-1]).models[0]
+    def attempt(variant: Variant, panel: Panel) -> Ledgers | InputError:
         try:
-            runs[variant] = _run([networks], shared.panel(variant), folds)
+            return _run(
+                Lineup.of(variant.settings, panel.timescale, job.plan.steps[-1]).models[:1], panel, folds
+            )
         except InputError as error:
-            if not runs or (len(runs) == 1 and variant is entrants[-1]):
-                raise InputError(f"{variant.name} failed: {error}") from error
-            _note(notes, f"{variant.name} is left out: {str(error).splitlines()[0]}")
-        advance(1)
-    baselines = [model for name in _BASELINES for model in job.lineup.models if model.name == name]
-    names = [*(variant.name for variant in runs), *_BASELINES]
-    ledgers = side_by_side([*runs.values(), _run(baselines, job.panel, folds)], names)
+            return error
+
+    advance, runs = track("Comparing", len(entrants) + 1), dict[Variant, Ledgers]()
+    with using(settings.ray):
+        outcomes = overlapped(partial(attempt, variant, shared.panel(variant)) for variant in entrants)
+        for variant, outcome in zip(entrants, outcomes, strict=True):
+            if not isinstance(outcome, InputError):
+                runs[variant] = outcome
+            elif not runs or (len(runs) == 1 and variant is entrants[-1]):
+                raise InputError(f"{variant.name} failed: {outcome}") from outcome
+            else:
+                _note(notes, f"{variant.name} is left out: {str(outcome).splitlines()[0]}")
+            advance(1)
+        baselines = [model for name in _BASELINES for model in job.lineup.models if model.name == name]
+        names = [*(variant.name for variant in runs), *_BASELINES]
+        ledgers = side_by_side([*runs.values(), _run(baselines, job.panel, folds)], names)
     advance(1)
     return Comparison(job, folds, list(runs), ledgers, notes)
 

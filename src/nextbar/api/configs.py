@@ -40,7 +40,7 @@ def config_writers(settings: Settings, path: Path) -> dict[str, Writer]:
         value = getattr(settings, name)
         if isinstance(value, tuple) and value:
             values[name] = [own for item in value if (own := written(name, item)) is not None]
-        elif value != getattr(Settings, name) and name != "tensorboard":
+        elif value != getattr(Settings, name) and name not in ("tensorboard", "ray"):
             values[name] = describe(value)
     lines = ["# Chosen by nextbar compare. Settings that are not listed keep their defaults."]
     if missing:

@@ -20,6 +20,7 @@ from nextbar.pipeline.saving import FittedModel
 from nextbar.pipeline.targets import fit_with_targets
 from nextbar.report.files import write_files
 from nextbar.settings import make_settings
+from nextbar.workers import using
 
 
 class Forecaster:
@@ -39,10 +40,11 @@ class Forecaster:
         """Walk forward through `prices`, which is anything that `nextbar.read` takes, up to the last bar."""
         job = Job.of(load_prices(prices, reading), self.settings)
         targets = chosen_targets(self.settings, job.panel)
-        *past, last = fit_with_targets(
-            job.lineup.models, targets, job.panel, [*job.plan.folds, job.plan.live]
-        )
-        evidence = Backtest(job, past, targets)
+        with using(self.settings.ray):
+            *past, last = fit_with_targets(
+                job.lineup.models, targets, job.panel, [*job.plan.folds, job.plan.live]
+            )
+            evidence = Backtest(job, past, targets)
         marks = {name: Mark.of(job.panel.series[name]) for name in last.fold.series}
         facts = facts_of(job) | {"column": reading.get("column"), "evidence": evidence.digest}
         self.evidence, self._model = (

@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 MOST_VARIANTS = 100
 UNIVARIATE = ("returns", "volatility", "calendar")  # the groups that use the close alone
-_FIXED = ("target", "horizon", "steps", "start", "refit_every", "device", "tensorboard")
+_FIXED = ("target", "horizon", "steps", "start", "refit_every", "device", "ray", "tensorboard")
 
 
 def _multivariate(base: Variant) -> Iterator[Variant]:

@@ -75,6 +75,9 @@ class QuantileHead:
         losses = (errors * (levels - (errors < 0).to(errors.dtype))).mean(dim=4) * present
         return (losses.sum(dim=(1, 2)) / present.sum(dim=(1, 2)).clamp(min=1) * gains[:, 0]).sum(dim=1)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return QuantileHead, (self.levels, self.targets)
+
     @cached_property
     def _tensors(self) -> Callable[[torch.device, torch.dtype], list[torch.Tensor]]:
         """The levels, the untrained shapes [target level] and the other fields [target field], on a device."""

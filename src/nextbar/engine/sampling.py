@@ -128,7 +128,7 @@ class Windows:
 
 
 @kernel(
-    *(dense_floats(2), dense_floats(2), numba.int64[:, ::1]),
+    *(table.copy(readonly=True) for table in (dense_floats(2), dense_floats(2), numba.int64[:, ::1])),
     *(numba.int64[:, :], numba.int64[:, :], numba.int64[:], numba.int64),
     *(dense_floats(4), dense_floats(4)),
 )

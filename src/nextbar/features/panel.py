@@ -52,6 +52,17 @@ class Panel:
     def __iter__(self) -> Iterator[Asset]:
         return iter(self.series.values())
 
+    def only(self, names: set[str]) -> "Panel":
+        """Some of the series, without inputs."""
+        return Panel({name: self.series[name] for name in names}, self.timescale, {})
+
+    @cached_property
+    def portable(self) -> "Panel":
+        """For another machine: the inputs as worked out here, without the functions that made them."""
+        copy = Panel(self.series, self.timescale, {})
+        vars(copy).update(inputs=self.inputs, scales=self.scales, times=self.times)
+        return copy
+
     @cached_property
     def times(self) -> NDArray[np.datetime64]:
         """Every time at which any series has a bar."""

@@ -35,6 +35,10 @@ class Schedule:
     future: Callable[[str, int], Times] | None = None  # the times of a series' next bars
     events: Mapping[str, Times] = field(default_factory=dict)  # sorted, by series
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Only a live forecast needs the calendar, which would take every series' prices along to a worker."""
+        return Schedule, (self.bar, None, self.events)
+
 
 @dataclass(frozen=True)
 class Pattern:

@@ -30,6 +30,7 @@ from nextbar.models.protocol import Fold, Origins, State
 from nextbar.models.shortcut import Shortcut
 from nextbar.progress import track
 from nextbar.settings import Settings
+from nextbar.workers import on_cluster, spread
 
 logger = logging.getLogger(__name__)
 
@@ -78,26 +79,16 @@ class Ensemble:
     def fit(
         self, panel: Panel, labels: Labels, folds: Sequence[Fold], shortcuts: Sequence[Shortcut] = ()
     ) -> list[State]:
-        """One state per fold, from one population."""
-        courses = [Course(self, labels, shortcuts), *self.alongside]
-        members = [member for course in courses for member in course.ensemble._members(panel, course, folds)]
-        advance = track("Training networks", sum(member.lesson.iterations for member in members))
-
-        def work(group: Sequence[_Member]) -> list[Trained]:
-            trained = []
-            for train_alike, alike in groupby(group, lambda member: member.train):
-                trained += train_alike([(member.lesson, member.number) for member in alike])
-            advance(sum(member.lesson.iterations for member in group))
-            return trained
-
-        size = self._architecture(panel, len(panel.series)).group_size(
-            self._length(panel), self.settings.batch, choose_device(self.settings.device)
-        )
-        trained = iter(map_groups(work, members, size))
-        states: list[State] = [{"series": np.array(list(panel.series))} for _ in folds]
-        for ensemble, *_ in courses:
-            for fold, state in zip(folds, states, strict=True):
-                state |= ensemble._state(panel, fold, list(islice(trained, ensemble.settings.members)))
+        """One state per fold: from one population here, or from one for each fold on a cluster."""
+        courses = [Course(replace(self, alongside=()), labels, shortcuts), *self.alongside]
+        if not on_cluster():
+            return _fit_population(panel, courses, folds, range(len(folds)))
+        advance, states = track("Training networks", len(folds)), []
+        for fitted in spread(
+            _fit_population, [panel.portable, courses, folds], ([at] for at in range(len(folds)))
+        ):
+            states += fitted
+            advance(1)
         return states
 
     def predict(self, state: State, panel: Panel, origins: Origins) -> NDArray[np.float32]:
@@ -111,14 +102,17 @@ class Ensemble:
     def inputs_of(self, panel: Panel) -> NDArray[np.float32]:
         return panel.inputs.values if self.inputs is None else self.inputs
 
-    def _members(self, panel: Panel, course: Course, folds: Sequence[Fold]) -> list[_Member]:
+    def _members(
+        self, panel: Panel, course: Course, folds: Sequence[Fold], chosen: Sequence[int]
+    ) -> list[_Member]:
         design, windows = self._architecture(panel, len(panel.series)), self._windows(panel, *course.labels)
         title = self.name.rstrip("/") or "nextbar"
         logbook = Logbook(self.settings.tensorboard, title, list(panel.series), self.head.predict)
         train_alike = partial(self._train, design, windows, logbook=logbook)
         lessons = [
             self._lesson(panel, fold, windows, shortcut)._replace(start=start)
-            for fold, shortcut, start in zip_longest(folds, course.shortcuts, course.starts)
+            for at, (fold, shortcut, start) in enumerate(zip_longest(folds, course.shortcuts, course.starts))
+            if at in chosen
         ]
         return [
             _Member(train_alike, own, number) for own in lessons for number in range(self.settings.members)
@@ -242,6 +236,33 @@ class Ensemble:
             "training_loss": np.mean([member.losses[:shortest] for member in sound], axis=0),
         }
         return {self.name + key: values for key, values in state.items()}
+
+
+def _fit_population(
+    panel: Panel, courses: Sequence[Course], folds: Sequence[Fold], chosen: Sequence[int]
+) -> list[State]:
+    members = [
+        member for course in courses for member in course.ensemble._members(panel, course, folds, chosen)
+    ]
+    advance = track("Training networks", sum(member.lesson.iterations for member in members))
+
+    def work(group: Sequence[_Member]) -> list[Trained]:
+        trained = []
+        for train_alike, alike in groupby(group, lambda member: member.train):
+            trained += train_alike([(member.lesson, member.number) for member in alike])
+        advance(sum(member.lesson.iterations for member in group))
+        return trained
+
+    first = courses[0].ensemble
+    size = first._architecture(panel, len(panel.series)).group_size(
+        first._length(panel), first.settings.batch, choose_device(first.settings.device)
+    )
+    trained = iter(map_groups(work, members, size))
+    states: list[State] = [{"series": np.array(list(panel.series))} for _ in chosen]
+    for ensemble, *_ in courses:
+        for at, state in zip(chosen, states, strict=True):
+            state |= ensemble._state(panel, folds[at], list(islice(trained, ensemble.settings.members)))
+    return states
 
 
 def _remainder(shortcuts: Sequence[Shortcut | None], device: torch.device | str) -> Callable[[Batch], Batch]:

@@ -5,6 +5,8 @@ step, each divided by the spread that it had forecast. It allows for the time of
 events just as the networks do.
 """
 
+import functools
+import threading
 import warnings
 from typing import Any
 
@@ -15,15 +17,18 @@ from numpy.typing import NDArray
 from nextbar.engine.cpu.jit import kernel
 from nextbar.features.asset import Asset
 from nextbar.features.trailing import Floats
-from nextbar.models.protocol import Fold, Quantiles, SeriesModel, State
+from nextbar.models.per_series import SeriesModel
+from nextbar.models.protocol import Fold, Quantiles, State
 from nextbar.settings import LEVELS
 
 _MOST_BARS = 25_000  # a century of days; more would only slow the fit
 _TINY = 1e-6
+_fitting = threading.Lock()  # the thread limit and the warning filters belong to the whole process
 
 
 class Garch(SeriesModel):
     name, label = "garch", "GARCH"
+    seconds = 0.02
 
     def fit_series(self, asset: Asset, fold: Fold) -> State:
         known = asset.known_by(fold.cutoff)
@@ -55,19 +60,28 @@ class Garch(SeriesModel):
 
 def estimate(changes: Floats) -> Floats:
     """The mean, omega, alpha, gamma and beta, then the variance to start from."""
-    from arch import arch_model
-
     size = max(float(changes.std()), _TINY)
     fitted = np.array([changes.mean() / size, 1, 0, 0, 0])  # constant variance, where there is nothing to fit
     if size > _TINY:
-        with warnings.catch_warnings(action="ignore"):
-            result = arch_model(changes / size, o=1, dist="t", rescale=False).fit(
-                disp="off", show_warning=False
-            )
+        # The optimiser magnifies rounding, so neither the prices' units nor a count of threads may reach it.
+        arch_model, libraries = _arch()
+        with _fitting, libraries.limit(limits=1, user_api="blas"), warnings.catch_warnings(action="ignore"):
+            model = arch_model((changes / size).round(5), o=1, dist="t", rescale=False)
+            result = model.fit(disp="off", show_warning=False)
         # On series that seldom move, the optimiser can stop anywhere, even outside its constraints.
         if np.isfinite(result.loglikelihood) and abs(result.params.iloc[0] - fitted[0]) < 1:
             fitted = result.params.to_numpy()[:5]
     return np.append(fitted * [size, size**2, 1, 1, 1], size**2)
+
+
+@functools.cache
+def _arch() -> tuple[Any, Any]:
+    """Slow to import, and not needed to forecast."""
+    with warnings.catch_warnings():  # it changes the filters as it loads
+        from arch import arch_model
+    from threadpoolctl import ThreadpoolController
+
+    return arch_model, ThreadpoolController()
 
 
 def spreads(parameters: Floats, following: Floats, steps: tuple[int, ...]) -> Floats:

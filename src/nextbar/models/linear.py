@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from nextbar.features.asset import Asset
 from nextbar.features.trailing import Floats
-from nextbar.models.protocol import Fold, Quantiles, SeriesModel, State
+from nextbar.models.per_series import SeriesModel
+from nextbar.models.protocol import Fold, Quantiles, State
 from nextbar.settings import LEVELS
 
 _SPANS = np.array([1, 2, 3, 6, 12, 24, 64])  # bars that each lagged feature sums

@@ -62,7 +62,7 @@ class Phases(NamedTuple):
         """The likelier phase at each bar, or None."""
         return np.where(
             np.isnan(self.turbulent), None, np.array(NAMES, object)[(self.turbulent > 0.5).astype(int)]
-        )  # type: ignore[call-overload]
+        )
 
 
 _WORKED_OUT: WeakKeyDictionary[Asset, Phases] = WeakKeyDictionary()

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextbar.features.asset import Asset
-from nextbar.models.protocol import Fold, Quantiles, SeriesModel, State
+from nextbar.models.per_series import SeriesModel
+from nextbar.models.protocol import Fold, Quantiles, State
 from nextbar.settings import LEVELS
 
 

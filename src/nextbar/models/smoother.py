@@ -7,7 +7,8 @@ import numpy as np
 
 from nextbar.features.asset import Asset
 from nextbar.features.trailing import Floats
-from nextbar.models.protocol import Fold, Quantiles, SeriesModel, State
+from nextbar.models.per_series import SeriesModel
+from nextbar.models.protocol import Fold, Quantiles, State
 from nextbar.models.smoothing import Integers, error_growth, smooth
 from nextbar.settings import LEVELS
 
@@ -31,9 +32,14 @@ class Smoother(SeriesModel):
     def fit_series(self, asset: Asset, fold: Fold) -> State:
         values, seasons = self._observations(asset, asset.known_by(fold.cutoff))
         model, estimated = self.choose(values, seasons)
-        return {"model": model, "offsets": _offsets(model, estimated, values, seasons, fold.steps)}
+        offsets = _offsets(model, estimated, values, seasons, fold.steps)
+        return {"model": model, "offsets": offsets, "first": np.asarray(asset.history.time[0])}
 
     def forecast_series(self, state: State, asset: Asset, fold: Fold, origins: Integers) -> Quantiles:
+        if (
+            state["first"] != asset.history.time[0]
+        ):  # the fitted level and seasons belong to another first bar
+            state = self.fit_series(asset, fold)
         values, seasons = self._observations(asset, origins[-1] + 1)
         moves = smooth(state["model"], values, seasons, fold.steps)[origins] - values[origins, None]
         return (moves[:, :, None] + state["offsets"]).astype(np.float32)

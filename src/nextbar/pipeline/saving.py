@@ -18,7 +18,7 @@ from nextbar.settings import Settings, make_settings
 
 _KIND = "forecaster"
 # Where and how a model was trained, or what it was trained on: a later forecast brings its own.
-_NOT_SAVED = ("device", "tensorboard", "covariates", "events", "features", "start")
+_NOT_SAVED = ("device", "ray", "tensorboard", "covariates", "events", "features", "start")
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nextbar.features.panel import Panel
-from nextbar.models.protocol import Fold, Model, Origins, State
+from nextbar.models.protocol import Fold, Model, Origins, Quantiles, State
 from nextbar.pipeline.blending import Blender
 from nextbar.pipeline.blocks import Block, origins_in_blocks
 from nextbar.progress import track
+from nextbar.workers import on_cluster, spread
 
 
 @dataclass(frozen=True)
@@ -35,14 +36,23 @@ def fit_folds(models: Sequence[Model], panel: Panel, folds: Sequence[Fold]) -> l
     ]
 
 
-def walk(fits: Sequence[Fitted], panel: Panel, label: str = "Forecasting from every bar") -> Iterator[Block]:
+def walk(fits: Sequence[Fitted], panel: Panel) -> Iterator[Block]:
     """Each model's forecasts, oldest fold first. Running it again gives the same ones."""
-    advance = track(label, len(fits))
-    ends = [*(fitted.fold.cutoff for fitted in fits[1:]), panel.times[-1]]
-    for fitted, until in zip(fits, np.array(ends), strict=False):
-        for origins in origins_in_blocks(panel, fitted.fold, until):
-            yield fitted.forecast(panel, origins)
+    ends = np.array([*(fitted.fold.cutoff for fitted in fits[1:]), panel.times[-1]])
+    tasks = [
+        (fitted, own)
+        for fitted, end in zip(fits, ends, strict=False)
+        for own in origins_in_blocks(panel, fitted.fold, end)
+    ]
+    advance = track("Forecasting from every bar", len(tasks))
+    results = spread(_forecast_task, [panel.portable if on_cluster() else panel], tasks)
+    for (fitted, origins), quantiles in zip(tasks, results, strict=True):
+        yield Block(panel, fitted.fold, origins, quantiles)
         advance(1)
+
+
+def _forecast_task(panel: Panel, task: tuple[Fitted, Origins]) -> dict[str, Quantiles]:
+    return task[0].forecast(panel, task[1]).quantiles
 
 
 def blended(block: Block, blender: Blender) -> Block:
