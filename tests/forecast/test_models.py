@@ -1,0 +1,93 @@
+"""GARCH and the random walk against outside references; the blend and its calibration on known truths."""
+
+import numpy as np
+import pytest
+from arch import arch_model
+from samples import QUANTILES, QUICK, SHARED, bars, closes, needs_shared_data
+from scipy import stats
+
+import nextbar
+from nextbar.data.reader import load
+from nextbar.features.asset import Asset
+from nextbar.features.timescales import TIMESCALES
+from nextbar.pipeline.blending import Blender, Pace
+from nextbar.settings import LEVELS
+
+PACE = Pace(learning=0.1, memory=1500, doubt=400, patience=1000)
+
+
+def test_baselines_match_arch_and_numpy():
+    prices, cutoff = bars(days=1500), 1199
+    past = nextbar.backtest(prices, start=prices["Date"][cutoff], steps="1,5", **QUICK).predictions
+    level = np.log(prices["Close"].to_numpy())
+    fit = arch_model(100 * np.diff(level), o=1, dist="t").fit(last_obs=cutoff, disp="off")
+    variances = np.vstack([np.ones(5), fit.forecast(horizon=5, start=0).variance.to_numpy()]).cumsum(axis=1)
+    for step in (1, 5):
+        outcomes, spread = (
+            (level[step:] - level[:-step])[12 : cutoff + 1 - step],
+            np.sqrt(variances[:, step - 1]),
+        )
+        expected = {
+            "random_walk": np.quantile(outcomes, LEVELS) * np.ones((1500 - cutoff - step, 1)),
+            "garch": np.quantile(outcomes / spread[12 : cutoff + 1 - step], LEVELS)
+            * spread[cutoff:-step, None],
+        }
+        for model, moves in expected.items():
+            own = past[(past["model"] == model) & (past["step"] == step)]
+            actual = np.log(own.filter(regex=QUANTILES).div(own["base"], axis=0))
+            np.testing.assert_allclose(
+                actual, moves, rtol=0.02 if model == "garch" else 1e-5, atol=1e-4 * (model == "garch")
+            )
+
+
+@needs_shared_data
+def test_on_the_sp500_garch_scores_its_reference_values_and_the_networks_do_better():
+    result = nextbar.backtest(SHARED / "seeds/sp500_1950_2018.csv", start="1998-11-02", refit_every=1008)
+    scores = result.scores.set_index(["model", "step"])
+    assert scores.loc["garch", "pinball"].tolist() == pytest.approx([0.002473, 0.005237, 0.010270], rel=0.01)
+    assert (scores.loc["network", "pinball"] <= scores.loc["garch", "pinball"]).all()
+    assert 0.77 <= scores.loc[("network", 1), "coverage_80"] <= 0.83
+
+
+def blend(changes, spreads, priors, steps=(1, 10), pieces=1):
+    """Of models that each forecast a normal distribution with a fixed spread."""
+    asset, origins = (
+        Asset.of(load(closes(changes)).histories[0], TIMESCALES["daily"]),
+        np.arange(len(changes)),
+    )
+    normal, blender = stats.norm.ppf(LEVELS) * np.sqrt(steps)[:, None], Blender(priors, steps, PACE)
+    parts = [
+        blender.advance(
+            asset, own, {name: np.tile(size * normal, (len(own), 1, 1)) for name, size in spreads.items()}
+        )
+        for own in np.array_split(origins, pieces)
+    ]
+    return np.concatenate(parts), blender.weights(asset.history.name)
+
+
+NOISE = np.random.default_rng(0).normal(0, 0.01, 4000)
+
+
+def test_the_blend_abandons_a_favourite_that_is_much_worse():
+    priors = {"favourite": 0.99, "right": 0.01}
+    _, weights = blend(NOISE[:300], {"favourite": 0.05, "right": 0.01}, priors)
+    assert weights[0, 1] > 0.8
+    _, weights = blend(NOISE[:300], {"favourite": 0.01, "right": 0.01}, priors)
+    np.testing.assert_allclose(weights[0], [0.99, 0.01])
+
+
+@pytest.mark.parametrize("spread", [0.007, 0.014])
+def test_calibration_corrects_a_range_of_the_wrong_width(spread):
+    quantiles, _ = blend(NOISE, {"only": spread}, {"only": 1.0})
+    assert (np.diff(quantiles, axis=2) >= 0).all()
+    np.testing.assert_allclose(
+        quantiles[-1, 0, [1, 3, 11, 13]], 0.01 * stats.norm.ppf([0.025, 0.1, 0.9, 0.975]), rtol=0.07
+    )
+
+
+def test_feedback_waits_for_the_outcome_and_blocks_do_not_matter():
+    models, shocked = ({"narrow": 0.008, "wide": 0.015}, {"narrow": 0.5, "wide": 0.5}), NOISE[:200].copy()
+    shocked[5] = 0.5
+    (plain, _), (changed, _) = blend(NOISE[:200], *models), blend(shocked, *models)
+    assert [(plain[:, column] != changed[:, column]).any(axis=1).argmax() for column in (0, 1)] == [5, 10]
+    np.testing.assert_array_equal(blend(NOISE[:200], *models, pieces=37)[0], plain)

@@ -1,0 +1,163 @@
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from samples import QUANTILES, QUICK, QUICK_FLAGS, bars, command, panel, width
+
+import nextbar
+from nextbar.pipeline import archive
+
+FIXTURES = Path(__file__).with_name("format_1")
+
+
+@pytest.fixture(scope="module")
+def single():
+    return nextbar.Forecaster(**QUICK).fit(bars()[:500].assign(Symbol="ACME"))
+
+
+@pytest.fixture(scope="module")
+def pooled():
+    return nextbar.Forecaster(embedding=2, **QUICK).fit(panel(days=500))
+
+
+def test_a_saved_model_forecasts_identically_in_a_new_process(pooled, tmp_path):
+    pooled.save(tmp_path / "pooled.nextbar")
+    panel(days=500).to_parquet(tmp_path / "prices.parquet")
+    arguments = [
+        "predict",
+        tmp_path / "pooled.nextbar",
+        tmp_path / "prices.parquet",
+        "--out",
+        tmp_path / "out",
+    ]
+    run = subprocess.run(
+        [sys.executable, "-m", "nextbar", *arguments], capture_output=True, text=True, check=True
+    )
+    written = pd.read_csv(tmp_path / "out/forecast.csv", float_precision="round_trip")
+    np.testing.assert_array_equal(
+        written.filter(regex=QUANTILES), pooled.predict().table.filter(regex=QUANTILES)
+    )
+    assert "Can it call the direction?" in run.stdout
+    assert (tmp_path / "out/report.html").exists()
+
+
+@pytest.mark.parametrize("name", ["daily", "monthly"])
+def test_format_1_still_opens_and_forecasts_the_same(name):
+    """Never regenerate these files: they stand for models that users have saved."""
+    given = {"covariates": FIXTURES / "rate.csv"} if name == "monthly" else {}
+    result = nextbar.load(FIXTURES / f"{name}.nextbar", **given).predict(FIXTURES / f"{name}_prices.csv.gz")
+    for target, table in {"close": result.table, **result.targets}.items():
+        expected = pd.read_csv(FIXTURES / f"{name}_{target}.csv").select_dtypes("float")
+        np.testing.assert_allclose(table[list(expected)], expected, rtol=1e-4, atol=1e-5)
+
+
+def test_newer_prices_continue_the_walk_forward(single):
+    """The same forecast as a backtest that had refitted where the model was trained."""
+    newer = bars().assign(Symbol="ACME")
+    settings = {"start": newer["Date"][499 - 200], "refit_every": 200, **QUICK}
+    model = nextbar.Forecaster(**settings).fit(newer[:500])
+    latest = model.predict(newer[:650]).table.set_index("step").loc[[1, 5, 21]]
+    past = nextbar.backtest(newer, **settings).predictions
+    expected = past[(past["model"] == "nextbar") & (past["origin"] == newer["Date"][649])]
+    np.testing.assert_allclose(latest.filter(regex=QUANTILES), expected.filter(regex=QUANTILES), rtol=1e-6)
+    pd.testing.assert_frame_equal(
+        model.predict(newer[:650]).table, model.predict(newer[:650]).table, check_exact=True
+    )
+
+
+def test_a_lone_series_is_known_again_under_another_name_and_from_a_later_start(single):
+    expected = single.predict(bars().assign(Symbol="ACME")).table
+    renamed = single.predict(bars().assign(Symbol="acme (1)")).table
+    pd.testing.assert_frame_equal(renamed.drop(columns="series"), expected.drop(columns="series"))
+    np.testing.assert_allclose(width(single.predict(bars()[250:]).table), width(expected), rtol=0.1)
+
+
+def test_monthly_baselines_cope_with_a_file_that_starts_later():
+    prices = bars(days=300, freq="MS", start="1990-01-01")
+    prices["Close"] *= np.exp(0.05 * np.sin(2 * np.pi * np.arange(300) / 12))
+    model = nextbar.Forecaster(**QUICK).fit(prices[["Date", "Close"]][:290])
+    whole, later = (model.predict(prices[["Date", "Close"]][first:]).table["q0.5"] for first in (0, 102))
+    np.testing.assert_allclose(later, whole, rtol=0.01)
+
+
+def test_a_pooled_model_forecasts_a_series_that_it_has_not_seen(pooled):
+    wild = bars(7, noise=np.full(700, 3.0)).assign(Symbol="NEW")
+    table, own = pooled.predict(wild).table, nextbar.Forecaster(**QUICK).fit(wild).predict().table
+    assert set(table["series"]) == {"NEW"}
+    np.testing.assert_allclose(width(table), width(own), rtol=0.25)
+
+
+@pytest.mark.parametrize(
+    ("prices", "cause"),
+    [
+        (bars(days=300, freq="MS", start="1990-01-01"), "trained on daily bars, but these are monthly"),
+        (bars()[["Date", "Close"]], "uses the columns high, low, open, volume"),
+        (bars(8), "trained on ACME alone"),
+        (bars()[:400].assign(Symbol="ACME"), "has seen it up to 2016-11-30"),
+        (bars()[650:].assign(Symbol="ACME"), "too short"),
+    ],
+)
+def test_prices_that_do_not_suit_the_model(single, prices, cause):
+    with pytest.raises(nextbar.InputError, match=cause):
+        single.predict(prices)
+
+
+def test_covariates_and_functions_must_be_given_again(tmp_path):
+    def reversal(table):
+        return table["close"].pct_change(5)
+
+    given = {"covariates": bars(3)[["Date", "Close"]].rename(columns={"Close": "Oil"}), "features": reversal}
+    model = nextbar.Forecaster(lag="Oil=2", **given, **QUICK).fit(bars())
+    model.save(tmp_path / "model")
+    pd.testing.assert_frame_equal(
+        nextbar.load(tmp_path / "model", **given).predict(bars()).table, model.predict().table
+    )
+    for missing, cause in (("covariates", "covariates are Oil"), ("features", "functions are reversal")):
+        with pytest.raises(nextbar.InputError, match=cause):
+            nextbar.load(tmp_path / "model", **{key: given[key] for key in given if key != missing}).predict(
+                bars()
+            )
+
+
+def test_damaged_and_newer_files(single, tmp_path, monkeypatch):
+    single.save(tmp_path / "model")
+    whole = (tmp_path / "model").read_bytes()
+    for damage in (whole[:-100], whole[:-100] + bytes([whole[-100] ^ 1]) + whole[-99:]):
+        (tmp_path / "damaged").write_bytes(damage)
+        with pytest.raises(nextbar.InputError, match="damaged"):
+            nextbar.load(tmp_path / "damaged")
+    with monkeypatch.context() as future:
+        future.setattr(archive, "FORMAT", archive.FORMAT + 1)
+        single.save(tmp_path / "newer")
+    with pytest.raises(nextbar.InputError, match="Upgrade nextbar"):
+        nextbar.load(tmp_path / "newer")
+
+
+def test_a_model_is_never_saved_over_prices(tmp_path, capsys):
+    bars().to_csv(tmp_path / "prices.csv", index=False)
+    before = (tmp_path / "prices.csv").read_bytes()
+    status, _, errors = command(
+        capsys, "train", tmp_path / "prices.csv", "--out", tmp_path / "prices.csv", *QUICK_FLAGS
+    )
+    assert status == 2
+    assert "will not be replaced" in errors
+    assert (tmp_path / "prices.csv").read_bytes() == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="kills a process through its limit on file size")
+def test_a_kill_during_saving_leaves_the_old_file_whole(single, pooled, tmp_path):
+    single.save(tmp_path / "old")
+    pooled.save(tmp_path / "new")
+    before = (tmp_path / "old").read_bytes()
+    script = (
+        "import nextbar, resource, signal; model = nextbar.load('new'); signal.signal(signal.SIGXFSZ, signal.SIG_DFL);"
+        "resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999));"
+        "model.save('old')"
+    )
+    assert subprocess.run([sys.executable, "-B", "-c", script], cwd=tmp_path).returncode == -signal.SIGXFSZ
+    assert [path.stat().st_size for path in tmp_path.glob(".*/old")] == [9999]
+    assert (tmp_path / "old").read_bytes() == before
