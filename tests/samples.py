@@ -36,11 +36,18 @@ def bars(seed=0, days=700, start="2015-01-01", freq="B", noise=None):
 
 
 def panel(count=3, **options):
-    return pd.concat([bars(seed, **options).assign(Symbol=f"S{seed}") for seed in range(count)], ignore_index=True)
+    return pd.concat(
+        [bars(seed, **options).assign(Symbol=f"S{seed}") for seed in range(count)], ignore_index=True
+    )
 
 
 def closes(changes, start="2015-01-01", freq="B"):
-    return pd.DataFrame({"Date": pd.date_range(start, periods=len(changes), freq=freq), "Close": 100 * np.exp(np.cumsum(changes))})
+    return pd.DataFrame(
+        {
+            "Date": pd.date_range(start, periods=len(changes), freq=freq),
+            "Close": 100 * np.exp(np.cumsum(changes)),
+        }
+    )
 
 
 def width(table, low="q0.1", high="q0.9"):

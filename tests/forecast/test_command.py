@@ -217,10 +217,10 @@ def test_python_is_quiet_and_leaves_global_state_alone(capfd):
     def state():
         return (
             torch.get_rng_state().tolist(),
-            str(np.random.get_state()),
+            str(np.random.get_state()),  # noqa: NPY002 (the global state is the point)
             torch.get_num_threads(),
             list(warnings.filters),
-        )  # noqa: NPY002
+        )
 
     median(0)
     before = state()
@@ -232,7 +232,7 @@ def test_python_is_quiet_and_leaves_global_state_alone(capfd):
 
 
 def modules_loaded_by(*arguments):
-    script = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); from nextbar.cli.main import main; main()"
+    script = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import nextbar.__main__"
     run = subprocess.run(
         [sys.executable, "-c", script, *arguments], capture_output=True, text=True, check=True
     )

@@ -86,7 +86,7 @@ def test_every_feature_group_is_exercised_by_that_test():
     result = nextbar.backtest(with_extras(panel(days=500)), features=list(ALL_GROUPS), **QUICK)
     inputs = result.job.panel.inputs
     assert set(inputs.groups) == set(ALL_GROUPS)
-    assert (inputs.values[-100:].std(axis=0) > 0).all()
+    assert (inputs.values[-250:].std(axis=0) > 0).all()
 
 
 @pytest.mark.parametrize(

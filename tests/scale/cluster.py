@@ -10,7 +10,11 @@ Node.start_api_server = lambda *arguments, **options: None
 
 node = {"num_cpus": 1, "object_store_memory": 100 * 2**20, "node_ip_address": "127.0.0.1"}
 # By default Ray takes half a minute to give a node up for dead.
-watchful = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500, "health_check_failure_threshold": 6}
+watchful = {
+    "health_check_initial_delay_ms": 0,
+    "health_check_period_ms": 500,
+    "health_check_failure_threshold": 6,
+}
 cluster = Cluster(True, head_node_args=node | {"include_dashboard": False, "_system_config": watchful})
 worker = cluster.add_node(**node)
 print(cluster.address, flush=True)

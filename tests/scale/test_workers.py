@@ -15,7 +15,9 @@ from nextbar.api import backtesting
 from nextbar.models import per_series
 from nextbar.pipeline import blocks
 
-needs_ray = pytest.mark.skipif(not importlib.util.find_spec("ray") or sys.platform != "linux", reason="needs Ray")
+needs_ray = pytest.mark.skipif(
+    not importlib.util.find_spec("ray") or sys.platform != "linux", reason="needs Ray"
+)
 LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
 PRICES, SETTINGS = panel(4, days=500), {"target": "volatility", **QUICK}
 
@@ -30,7 +32,9 @@ def test_baselines_in_processes_give_the_same_backtest(local, monkeypatch):
     monkeypatch.setattr(per_series, "_SERIES_PER_TASK", 2)
     monkeypatch.setattr(per_series, "usable_cores", lambda: 2)
     monkeypatch.setattr("nextbar.models.garch.estimate", None)  # so that a fit in this process would fail
-    pd.testing.assert_frame_equal(nextbar.backtest(PRICES, **SETTINGS).predictions, local.predictions, rtol=1e-6)
+    pd.testing.assert_frame_equal(
+        nextbar.backtest(PRICES, **SETTINGS).predictions, local.predictions, rtol=1e-6
+    )
 
 
 def test_a_backtest_too_large_to_keep_forecasts_again_in_small_blocks(local, monkeypatch, tmp_path):
@@ -40,7 +44,9 @@ def test_a_backtest_too_large_to_keep_forecasts_again_in_small_blocks(local, mon
     streamed.save(tmp_path)
     keys = ["series", "model", "origin", "step"]
     written = pd.read_parquet(tmp_path / "backtest.parquet").sort_values(keys, ignore_index=True)
-    pd.testing.assert_frame_equal(written, local.predictions.sort_values(keys, ignore_index=True), check_exact=True)
+    pd.testing.assert_frame_equal(
+        written, local.predictions.sort_values(keys, ignore_index=True), check_exact=True
+    )
     pd.testing.assert_frame_equal(streamed.scores, local.scores)
 
 
@@ -49,7 +55,9 @@ def test_a_cluster_gives_the_local_result_even_if_a_node_is_killed(local, monkey
     for name, value in LOOPBACK_ONLY.items():
         monkeypatch.setenv(name, value)
     script = [sys.executable, Path(__file__).with_name("cluster.py")]
-    with subprocess.Popen(script, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=os.environ) as nodes:
+    with subprocess.Popen(
+        script, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=os.environ
+    ) as nodes:
         address, killed = nodes.stdout.readline().strip(), []
 
         def kill_midway(label, total):
@@ -67,12 +75,16 @@ def test_a_cluster_gives_the_local_result_even_if_a_node_is_killed(local, monkey
             assert ray.cluster_resources()["CPU"] == 2
             compared = nextbar.compare(PRICES, ray=address, **variants)
             with monkeypatch.context() as here, progress.shown_by(kill_midway):
-                here.setattr("nextbar.models.ensemble.train", None)  # so that any work in this process would fail
+                here.setattr(
+                    "nextbar.models.ensemble.train", None
+                )  # so that any work in this process would fail
                 here.setattr("nextbar.models.garch.estimate", None)
                 survived = nextbar.backtest(PRICES, ray=address, **SETTINGS)
     assert killed == ["killed"]
     pd.testing.assert_frame_equal(survived.predictions, local.predictions, rtol=1e-6)
-    pd.testing.assert_frame_equal(survived.targets["volatility"].predictions, local.targets["volatility"].predictions)
+    pd.testing.assert_frame_equal(
+        survived.targets["volatility"].predictions, local.targets["volatility"].predictions
+    )
     pd.testing.assert_frame_equal(compared.table, nextbar.compare(PRICES, **variants).table, rtol=1e-5)
 
 

@@ -94,7 +94,7 @@ def live_for(live: Live, panel: Panel) -> Live:
         if len(panel.series) > 1 or not same:
             raise InputError(
                 f"the model was trained on {fitted[0]} alone, and these prices hold {some(list(panel.series))}.\n"
-                f"{'Choose it with --series' if same else 'Give prices that overlap its own'}, or train on several series."
+                f"{'Choose it with --series' if same else 'Give prices that overlap its own'}, or train on several."
             )
         live = live.renamed(same[0])
     for name, asset in panel.series.items():

@@ -9,6 +9,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from nextbar.data.events import read_events
 from nextbar.data.findings import format_times, some
 from nextbar.data.prices import Prices
@@ -92,10 +94,22 @@ def _function_in_file(path: str, name: str) -> Any:
 
 
 def load_covariates(prices: Prices, settings: Settings) -> dict[str, Covariate]:
+    covariates, times = read_covariates(settings), [history.time[[0, -1]] for history in prices.histories]
+    first, last = np.min(times), np.max(times)
+    for name, covariate in covariates.items():
+        span = covariate.asset.history.time[[0, -1]]
+        start, end = format_times(span)
+        if span[0] > last or span[1] < first:
+            logger.info(
+                f"The covariate {name} runs from {start} to {end}, outside the prices, and has no effect."
+            )
+        elif last - span[1] > 4 * max(covariate.bar, prices.frequency.step, 2 * Schedule.bar):
+            logger.info(f"The covariate {name} ends on {end}, and is held at that value afterwards.")
+    return {name: replace(own, zoned=own.zoned and bool(prices.timezone)) for name, own in covariates.items()}
+
+
+def read_covariates(settings: Settings) -> dict[str, Covariate]:
     covariates: dict[str, Covariate] = {}
-    first, last = (
-        edge([history.time[at] for history in prices.histories]) for edge, at in ((min, 0), (max, -1))
-    )
     for source in settings.covariates:
         outside = load(source)
         if len(covariates) + len(outside.histories) > MOST_COVARIATES:
@@ -108,15 +122,8 @@ def load_covariates(prices: Prices, settings: Settings) -> dict[str, Covariate]:
                 name = Path(source).name.partition(".")[0]
             if name in covariates:
                 raise InputError(f"two covariates are called {name}.\nRename a file or a column.")
-            start, end = format_times(history.time[[0, -1]])
-            if history.time[0] > last or history.time[-1] < first:
-                logger.info(
-                    f"The covariate {name} runs from {start} to {end}, outside the prices, and has no effect."
-                )
-            elif last - history.time[-1] > 4 * max(frequency.step, prices.frequency.step, 2 * Schedule.bar):
-                logger.info(f"The covariate {name} ends on {end}, and is held at that value afterwards.")
             asset = Asset.of(history, TIMESCALES[frequency.unit])
-            covariates[name] = Covariate(asset, frequency.step, bool(outside.timezone and prices.timezone))
+            covariates[name] = Covariate(asset, frequency.step, bool(outside.timezone))
     for text in sorted(settings.lag, key=lambda text: "=" in text):
         for name, days in amounts(text, covariates, "--lag").items():
             if not 0 <= days <= 3650 or text.endswith("%"):

@@ -19,6 +19,18 @@ class NoteHandler(logging.Handler):
         messages.print(plain("note: ", "yellow") + plain(record.getMessage()), soft_wrap=True)
 
 
+@contextmanager
+def notes_shown() -> Iterator[None]:
+    logger, handler = logging.getLogger("nextbar"), NoteHandler()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(logging.NOTSET)
+
+
 def show_error(error: Exception) -> None:
     indented = str(error).replace("\n", "\n       ")
     messages.print(plain("error: ", "bold red") + plain(indented), soft_wrap=True)

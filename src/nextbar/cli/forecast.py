@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from nextbar.cli.console import messages, progress_bars
-from nextbar.cli.flags import AsJson, Config, Folder, Sources, with_flags
+from nextbar.cli.flags import AsJson, Config, Folder, Sources, with_flags, writable
 from nextbar.cli.results import deliver_backtest, deliver_forecast, show_evidence
 from nextbar.data.options import ReadOptions
 from nextbar.options import take, validate
@@ -53,6 +53,7 @@ def train(
     """Backtest and fit, and save the model for `predict`."""
     from nextbar.pipeline.archive import check_replaceable
 
+    writable(out.parent)
     check_replaceable(out)
     model = _fit(sources, config, options)
     model.save(out)
@@ -83,12 +84,17 @@ def _forecast(
     prices: Any, out: Path | None, as_json: bool, config: Path | None, options: dict[str, Any]
 ) -> None:
     questions = validate(Questions, take(Questions, options))
-    deliver_forecast(_fit(prices, config, options).predict(), questions, out, as_json)
+    deliver_forecast(_fit(prices, config, options, questions.what_if).predict(), questions, out, as_json)
 
 
-def _fit(prices: Any, config: Path | None, options: dict[str, Any]) -> Any:
-    import nextbar
+def _fit(prices: Any, config: Path | None, options: dict[str, Any], what_if: tuple[str, ...] = ()) -> Any:
+    from nextbar import Forecaster
+    from nextbar.api.inputs import amounts, read_covariates
 
     reading = take(ReadOptions, options)
+    model = Forecaster(config=config, **options)
+    covariates = read_covariates(model.settings) if what_if else {}
+    for change in what_if:
+        amounts(change, covariates, "--what-if")  # a slip is better found before the training than after
     with progress_bars():
-        return nextbar.Forecaster(config=config, **options).fit(prices, **reading)
+        return model.fit(prices, **reading)

@@ -1,13 +1,12 @@
 """The `nextbar` command: its subcommands, and how errors and notes reach the user."""
 
-import logging
 import sys
 
 import typer
 
 from nextbar.cli.audit import audit
 from nextbar.cli.compare import compare
-from nextbar.cli.console import NoteHandler, show_error
+from nextbar.cli.console import notes_shown, show_error
 from nextbar.cli.evidence import score, trade
 from nextbar.cli.fetch import fetch
 from nextbar.cli.forecast import backtest, demo, forecast, predict, train
@@ -28,11 +27,8 @@ app.add_typer(recipes)
 
 
 def main(arguments: list[str] | None = None) -> None:
-    logger = logging.getLogger("nextbar")
-    logger.handlers = [NoteHandler()]
-    logger.setLevel(logging.INFO)
     try:
-        with invoked_with(sys.argv[1:] if arguments is None else arguments):
+        with notes_shown(), invoked_with(sys.argv[1:] if arguments is None else arguments):
             app(arguments, prog_name="nextbar")
     except InputError as error:
         show_error(error)

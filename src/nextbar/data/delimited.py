@@ -15,6 +15,7 @@ import pyarrow.csv
 
 from nextbar.data import limits
 from nextbar.data.grid import Grid
+from nextbar.data.times import is_written_time
 from nextbar.errors import InputError
 
 # Files of digits give too little text to tell one single-byte code page from another.
@@ -92,6 +93,8 @@ def _dialect(lines: list[str], label: str) -> tuple[str, int]:
         del widths[1]
         if widths and widths.total() >= len(numeric) / 2:
             return delimiter, widths.most_common(1)[0][0]
+    if numeric and all(is_written_time(line.strip(' "')) for line in numeric):
+        return _DELIMITERS[0], 1  # a list of dates
     raise InputError(
         f"{label} has no rows with a date and a price; it starts {' '.join(lines[:2]).strip()[:40]!r}.\n"
         "It needs both, separated by a comma, semicolon, tab or bar."

@@ -71,12 +71,16 @@ class Architecture:
         shapes["embedding"] = (self.series, self.embedding)
         return {name: shape for name, shape in shapes.items() if math.prod(shape)}
 
+    def activations(self, steps: int, batch: int) -> int:
+        """How many values a member keeps during a training step."""
+        cell, passes = CELLS[self.cell], self.layers * (1 + self.bidirectional)
+        return steps * batch * (self.inputs + passes * padded(self.hidden) * (cell.kept + cell.states + 1))
+
     def group_size(self, steps: int, batch: int, device: torch.device) -> int | None:
         """How many members should train together; None where PyTorch's layers do the work."""
         if not is_fused(self.cell, self.hidden if self.layers else 0, batch, device):
             return None
-        cell, passes = CELLS[self.cell], self.layers * (1 + self.bidirectional)
-        values = steps * batch * (self.inputs + passes * padded(self.hidden) * (cell.kept + cell.states + 1))
+        values = self.activations(steps, batch)
         if is_gpu(device):
             return InTurn(max(1, min(_LARGEST_GPU_GROUP, _GPU_MEMORY_PER_GROUP // (4 * values))))
         return max(1, min(_LARGEST_GROUP, _CACHE_PER_GROUP // (4 * values)))

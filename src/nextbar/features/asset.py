@@ -6,6 +6,7 @@ Each origin decides this from its own past.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from nextbar.features.trailing import Floats
 
 _BARS_WITHOUT_LOGS = 250
 _WORST_RATIO = 1e-3  # stands for an outcome of zero or less from an origin that used logs
+_SHORTEST_HALT, _LONGEST_HALT = 4, 500  # bars; a longer one is more likely a peg
 _LARGEST_MOVE = 30.0
 
 
@@ -59,6 +61,14 @@ class Asset:
     def level(self) -> Floats:
         """The value of a holding of one share at the start."""
         return self.history.close * self.shares
+
+    @cached_property
+    def halted(self) -> NDArray[np.bool_]:
+        """Bars in a run of identical closes, in a series that usually moves. They say nothing of its next move."""
+        bar, flat = np.arange(len(self)), self.change == 0
+        last_move = np.maximum.accumulate(np.where(flat, 0, bar))
+        usually_moves = np.cumsum(flat)[last_move] < last_move / 2
+        return usually_moves & (bar - last_move >= _SHORTEST_HALT) & (bar - last_move <= _LONGEST_HALT)
 
     def known_by(self, cutoff: np.datetime64) -> int:
         """How many bars there were at the cut-off."""

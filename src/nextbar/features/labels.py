@@ -34,5 +34,5 @@ def scaled_moves(scale: Scale, steps: Sequence[int]) -> Labels:
     size = np.append(np.where(scale.ranged, scale.size * scale.asset.pattern.factor, np.nan)[1:], np.nan)
     surprise = np.log((size / scale.ahead(origins, (1,))[:, 0]) ** 2 + 0.05) + 0.25
     values = np.column_stack([asset.outcomes(origins, np.array(steps)) / guess, surprise])
-    values[: asset.timescale.warm_up] = np.nan
+    values[asset.halted | (origins < asset.timescale.warm_up)] = np.nan
     return Labels(values.astype(np.float32), known_at(asset, origins[:, None] + np.array([*steps, 1])))

@@ -35,7 +35,7 @@ class Scale:
 
     @classmethod
     def of(cls, asset: Asset, use_ranges: bool) -> "Scale":
-        change = asset.change / asset.pattern.factor
+        change = np.where(asset.halted, np.nan, asset.change / asset.pattern.factor)
         recent, long_run = trailing.volatility(change, asset.timescale.halflife)
         # A lone jump must not blow up the ranges for months.
         largest = np.where(

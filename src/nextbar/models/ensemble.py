@@ -38,6 +38,7 @@ logger = logging.getLogger(__name__)
 _ITERATIONS = {700: 20, 20_000: 105, 250_000: 500}
 _RATES = {20_000: 0.005, 100_000: 0.02}
 _HELD_OUT = 0.15
+_MOST_GIGABYTES = 8
 
 
 class _Lesson(NamedTuple):
@@ -81,6 +82,7 @@ class Ensemble:
     ) -> list[State]:
         """One state per fold: from one population here, or from one for each fold on a cluster."""
         courses = [Course(replace(self, alongside=()), labels, shortcuts), *self.alongside]
+        self._check_size(panel, len(folds) * sum(course.ensemble.settings.members for course in courses))
         if not on_cluster():
             return _fit_population(panel, courses, folds, range(len(folds)))
         advance, states = track("Training networks", len(folds)), []
@@ -117,6 +119,19 @@ class Ensemble:
         return [
             _Member(train_alike, own, number) for own in lessons for number in range(self.settings.members)
         ]
+
+    def _check_size(self, panel: Panel, networks: int) -> None:
+        design = self._architecture(panel, len(panel.series))
+        weights = sum(rows * columns for rows, columns in design.shapes.values())
+        needed = 4 * (
+            (2 * networks + 4) * weights + design.activations(self._length(panel), self.settings.batch)
+        )
+        if needed > _MOST_GIGABYTES * 1e9:
+            raise InputError(
+                f"training {networks:,} networks of this size needs {needed / 1e9:,.0f} GB of memory; "
+                f"the limit is {_MOST_GIGABYTES}.\n"
+                "Lower --hidden, --layers, --members, --window or --batch, or refit less often."
+            )
 
     def _length(self, panel: Panel) -> int:
         return self.settings.window or panel.timescale.window

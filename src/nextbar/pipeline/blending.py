@@ -26,6 +26,7 @@ _SENSITIVITY = np.array([0.37, 0.41, 0.17])
 _FOLLOWING = np.stack(
     [np.interp(np.abs(_LEVELS - 0.5), 0.5 - _LEVELS[_RANGES], row) for row in np.eye(len(_RANGES))], axis=1
 )
+_LEAST_WEIGHT = 7.0  # log, below the leader's: a model that is out of favour can soon return
 _WIDEST = 1.5  # log of the largest stretch
 
 
@@ -77,7 +78,8 @@ class Blender:
     ) -> Quantiles:
         """Take in the outcomes that arrive at each origin, then blend that origin's forecasts."""
         arrived = [asset.outcomes(np.maximum(origins - step, 0), np.array([step])) for step in self.steps]
-        return self._blend(self.record(asset.history.name), self.steps, np.hstack(arrived), quantiles)
+        outcomes = np.where(asset.halted[origins, None], np.nan, np.hstack(arrived))
+        return self._blend(self.record(asset.history.name), self.steps, outcomes, quantiles)
 
     def extend(self, name: str, steps: Sequence[int], quantiles: Mapping[str, Quantiles]) -> Quantiles:
         """Blend the latest origin's forecasts at other steps, by interpolating its record."""
@@ -99,7 +101,7 @@ class Blender:
     ) -> Quantiles:
         stacked = np.stack([quantiles[model] for model in self.priors], axis=2, dtype=np.float32)
         blended = np.empty((*stacked.shape[:2], len(LEVELS)), np.float32)
-        priors, pace = np.array(list(self.priors.values())), np.array(self.pace)
+        priors, pace = np.log(list(self.priors.values())), np.array(self.pace)
         _advance(
             *record,
             np.array(steps),
@@ -130,7 +132,7 @@ _VECTOR, _MATRIX, _COUNTS = numba.float64[::1], numba.float64[:, ::1], numba.int
 )
 def _advance(
     issued: Any, regret: Any, usual_loss: Any, stretch: Any, pending: Any,
-    steps: Any, arrived: Any, quantiles: Any, priors: Any, pace: Any, blended: Any,
+    steps: Any, arrived: Any, quantiles: Any, log_priors: Any, pace: Any, blended: Any,
 ) -> None:  # fmt: skip
     learning, memory, doubt, patience = pace
     models, levels = quantiles.shape[2:]
@@ -143,7 +145,7 @@ def _advance(
     for origin in range(len(quantiles)):
         for s in range(len(steps)):
             settled, outcome = issued[0] - steps[s] + 1, arrived[origin, s]
-            if settled > 0:
+            if settled > 0 and not math.isnan(outcome):
                 old = pending[(settled - 1) % len(pending), s]
                 for m in range(models + 1):
                     losses[m] = 0
@@ -162,9 +164,12 @@ def _advance(
                     moved = stretch[s, r] + (missed - 2 * _LEVELS[low]) / (_SENSITIVITY[r] * evidence)
                     stretch[s, r] = min(max(moved, -_WIDEST), _WIDEST)
 
-            least, total = regret[s].min(), 0.0
+            leader, total = -np.inf, 0.0
             for m in range(models):
-                weights[m] = priors[m] * math.exp(least - regret[s, m])
+                leader = max(leader, log_priors[m] - regret[s, m])
+            for m in range(models):
+                regret[s, m] = min(regret[s, m], log_priors[m] - leader + _LEAST_WEIGHT)
+                weights[m] = math.exp(log_priors[m] - regret[s, m] - leader)
                 total += weights[m]
             for r in range(len(_RANGES)):
                 widen[r] = math.exp(stretch[s, r])

@@ -1,7 +1,9 @@
 """Write results so that a failure leaves the earlier ones whole, and users' text stays text."""
 
+import os
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import pandas as pd
@@ -23,10 +25,24 @@ def write_files(folder: Path, writers: Mapping[str, Writer]) -> None:
         with tempfile.TemporaryDirectory(dir=folder, prefix=".nextbar-") as staging:
             for name, write in writers.items():
                 write(Path(staging, name))
-            for name in writers:
-                Path(staging, name).replace(folder / name)
+            with _alone_in(folder):
+                for name in writers:
+                    Path(staging, name).replace(folder / name)
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """So that two runs into one folder leave the files of one of them, not a mixture."""
+    with ExitStack() as held:
+        with suppress(ImportError, OSError):  # Windows and some network drives cannot lock a folder
+            import fcntl
+
+            descriptor = os.open(folder, os.O_RDONLY)
+            held.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
