@@ -35,7 +35,7 @@ def write_page(contents: Contents, path: Path) -> None:
 
 def backtest_contents(result: "Backtest", series: str | Sequence[str] = ()) -> Contents:
     job = result.job
-    call = f"nextbar.backtest({_arguments(*_reading(job.prices), *_settings(job.settings))})"
+    call = f"result = nextbar.backtest({_arguments(*_reading(job.prices), *_settings(job.settings))})"
     return Contents(
         prices=job.prices,
         assets={name: job.panel.series[name] for name in result.ledgers},
@@ -122,15 +122,13 @@ def _training(fits: Sequence[Fitted], prices: Prices) -> dict[str, Any]:
 
 def _forecast_script(forecast: "Forecast", risk: pd.DataFrame, scenario: pd.DataFrame | None) -> str:
     evidence, reading = forecast.evidence, _arguments(*_reading(forecast.prices))
-    model = f"nextbar.Forecaster({_arguments(*_settings(forecast.model.settings))})"
     if not evidence:
-        call = f"nextbar.load(model_file).predict({reading})"
-    elif evidence.job.prices is forecast.prices:
-        call = f"{model}.fit({reading}).predict()"
+        call = f"model = nextbar.load(model_file)\nresult = model.predict({reading})"
     else:
-        call = (
-            f"{model}.fit({_arguments(*_reading(evidence.job.prices, 'earlier_prices'))}).predict({reading})"
-        )
+        newer = evidence.job.prices is not forecast.prices
+        fitted = _arguments(*_reading(evidence.job.prices, "earlier_prices")) if newer else reading
+        call = f"model = nextbar.Forecaster({_arguments(*_settings(forecast.model.settings))})\n"
+        call += f"model.fit({fitted})\nresult = model.predict({reading if newer else ''})"
     questions = {
         "above": [float(name.removeprefix("above_")) for name in risk if name.startswith("above_")],
         "what_if": [] if scenario is None else scenario.attrs.get("changes", []),
@@ -139,7 +137,7 @@ def _forecast_script(forecast: "Forecast", risk: pd.DataFrame, scenario: pd.Data
 
 
 def _script(call: str, *questions: str) -> str:
-    return f"import nextbar\n\nresult = {call}\nresult.report({_arguments(repr('report.html'), *questions)})"
+    return f"import nextbar\n\n{call}\nresult.report({_arguments(repr('report.html'), *questions)})"
 
 
 def _reading(prices: Prices, variable: str = "prices") -> list[str]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from nextbar.engine.threads import map_groups
 from nextbar.evaluate.losses import losses
 from nextbar.evaluate.scores import ratio
 from nextbar.evaluate.significance import diebold_mariano, holm
@@ -34,7 +35,11 @@ def input_importance(fits: Sequence[Fitted], panel: Panel) -> Importance | None:
     labels, informed = np.array(panel.inputs.groups), fits[-1].states[Networks.name]["informed"]
     groups = list(dict.fromkeys(labels[informed].tolist()))
     kept = [np.full(len(labels), True), *(labels != group for group in groups)]
-    loss = np.hstack([[_loss(fitted, panel, origins, mask) for mask in kept] for fitted, origins in samples])
+
+    def work(masks: Sequence[NDArray[np.bool_]]) -> list[NDArray[np.float32]]:
+        return [np.hstack([_loss(fitted, panel, own, mask) for fitted, own in samples]) for mask in masks]
+
+    loss = np.array(map_groups(work, kept, len(kept)))  # [mask origin]
     each = [(panel.series[name], own) for _, origins in samples for name, own in origins.items()]
     owners = np.concatenate([np.full(len(own), asset.history.name, object) for asset, own in each])
     times = np.concatenate([asset.history.time[own] for asset, own in each])
@@ -56,7 +61,8 @@ def _samples(fits: Sequence[Fitted], panel: Panel) -> list[tuple[Fitted, Origins
     since = panel.times[-_MOST_DATES:][0]
     current = [name for name in fits[-1].fold.series if panel.series[name].history.time[-1] > since]
     chosen = current[:: len(current) // (_MOST_SERIES + 1) + 1]
-    ends, samples = [*(fitted.fold.cutoff for fitted in fits[1:]), panel.times[-1]], []
+    ends = [*(fitted.fold.cutoff for fitted in fits[1:]), panel.times[-1]]
+    samples: list[tuple[Fitted, Origins]] = []
     for fitted, until in list(zip(fits, ends, strict=True))[-_MOST_FOLDS:]:
         span, step = np.array([max(fitted.fold.cutoff, since), until]), fitted.fold.steps[0]
         origins = {
@@ -67,7 +73,7 @@ def _samples(fits: Sequence[Fitted], panel: Panel) -> list[tuple[Fitted, Origins
         }
         if origins:
             samples.append((fitted, origins))
-    return samples  # type: ignore[return-value]
+    return samples
 
 
 def _loss(fitted: Fitted, panel: Panel, origins: Origins, kept: NDArray[np.bool_]) -> NDArray[np.float32]:

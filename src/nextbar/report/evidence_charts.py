@@ -13,7 +13,7 @@ from nextbar.report.wording import input_name, model_name
 
 _COLOURS = dict(zip(("random_walk", "garch", "linear", "ets", "theta"), PALETTE, strict=False))
 _MAIN_RIVALS = ("random_walk", "garch")
-_MOST_CURVES, _CURVE_POINTS = 6, 60
+_MOST_CURVES, _CURVE_POINTS = 6, 25
 
 
 def advantage_chart(advantage: pd.DataFrame, unit: str, timezone: str | None) -> Figure:
@@ -86,7 +86,7 @@ def training_chart(training: Mapping[str, Floats]) -> Figure:
     for place, opacity in zip(shown, np.linspace(1, 0.25, len(shown))[::-1], strict=True):
         losses = training[dates[place]]
         # One batch's loss is mostly the luck of its draw, so neighbours are averaged.
-        pieces = np.array_split(losses, min(max(len(losses) // 5, 2), _CURVE_POINTS, len(losses)))
+        pieces = np.array_split(losses, min(max(len(losses) // 8, 4), _CURVE_POINTS, len(losses)))
         ends = np.cumsum([len(piece) for piece in pieces]).tolist()
         means = rounded([piece.mean() for piece in pieces], 3)
         data.append(line(ends, means, dates[place], f"rgba(21, 101, 168, {opacity:.2f})"))

@@ -7,17 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nextbar.data.findings import count, some
 from nextbar.models.phases import Phases
 from nextbar.report import charts, evidence_charts, sheets, wording
 from nextbar.report.answers import chance_as_text
-from nextbar.report.command import without_folders
 from nextbar.report.contents import Contents
+from nextbar.report.data_notes import data_notes
 from nextbar.report.shell import packed, render, templates
 from nextbar.report.target_sheets import target_sheets
 
 MOST_CHARTED, MOST_LISTED, MOST_STEPS = 100, 2000, 4
-_MOST_NOTES = 40
 
 Slots = dict[str, Any]  # each is HTML, a figure, or a dict of those by step
 
@@ -63,7 +61,7 @@ class _Page:
             if self.record
             else None,
             bars=sum(map(len, times)),
-            notes=self._notes(),
+            notes=data_notes(contents.prices, contents.notes),
             limits={"latest": charts.LATEST, "dots": charts.MOST_DOTS, "points": charts.MOST_POINTS},
             span=lambda step: wording.span(step, self.unit),
         )
@@ -121,6 +119,8 @@ class _Page:
     def _evidence(self, name: str) -> Slots:
         if not self.record or self.scores is None or name not in self.record.series:
             return {}
+        if self.ahead and name in self.ahead.unseen:  # it only shares a tested series' name
+            return {}
         ledger, asset = self.record.series[name]
         slots: Slots = defaultdict(dict)
         for step in self.scored:
@@ -145,28 +145,6 @@ class _Page:
     def _period(self, times: Sequence[Any]) -> list[str]:
         ends = np.array([min(own[0] for own in times), max(own[-1] for own in times)])
         return charts.time_labels(ends, self.zone)
-
-    def _notes(self) -> list[str]:
-        """The notes of every command, then the routine findings that only `inspect` prints."""
-        prices, routine = self.contents.prices, defaultdict(list)
-        for finding in prices.findings:
-            if finding.routine:
-                routine[finding.action, finding.reason].append(finding)
-        notes = list(dict.fromkeys([*prices.remarks, *self.contents.notes]))
-        for (action, reason), found in routine.items():
-            size = count(
-                sum(len(own.places) for own in found), "bar" if found[0].places.dtype.kind == "M" else "row"
-            )
-            where = some(list(dict.fromkeys(own.subject for own in found)))
-            notes.append(f"{action.capitalize()} {size} with {reason}, in {where}.")
-        if rest := len(notes[_MOST_NOTES:]):
-            notes[_MOST_NOTES:] = [f"nextbar inspect lists {rest:,} more."]
-        # Longest first, since a folder's path begins those of its files.
-        for path in sorted({*prices.request[0], *(bars.source for bars in prices.bars.values())}, key=len)[
-            ::-1
-        ]:
-            notes = [note.replace(path, without_folders(path)) for note in notes]
-        return notes
 
 
 def _at(table: pd.DataFrame, step: int) -> pd.DataFrame:

@@ -31,7 +31,7 @@ TEMPLATE = {
         "plot_bgcolor": "white",
         "colorway": [BLUE, *PALETTE],
         "xaxis": _AXIS | {"showgrid": False, "showline": True, "ticks": "outside", "tickcolor": "#cfd6dd"},
-        "yaxis": _AXIS,
+        "yaxis": _AXIS | {"ticklabelstandoff": 4},
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
         "hoverlabel": {
             "bgcolor": "white",

@@ -1,0 +1,84 @@
+import contextlib
+import io
+import logging
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import nextbar
+from nextbar.cli.main import main
+
+from .samples import FLAGS, NAMES, QUICK, candles
+
+
+@pytest.fixture(scope="session")
+def command():
+    def run(*arguments):
+        printed, logger = io.StringIO(), logging.getLogger("nextbar")
+        handlers, level = logger.handlers, logger.level
+        with contextlib.redirect_stdout(printed), pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        logger.handlers = handlers
+        logger.setLevel(level)
+        assert stop.value.code == 0
+        return printed.getvalue()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def model():
+    return nextbar.Forecaster(5, **QUICK).fit(candles(500, clusters=0.2))
+
+
+@pytest.fixture(scope="session")
+def pooled():
+    """It forecasts series that it has not seen."""
+    return nextbar.Forecaster(5, **QUICK).fit(pd.concat([candles(300), candles(300, 1, "Z")]))
+
+
+@pytest.fixture(scope="session")
+def awkward(tmp_path_factory, command):
+    """The whole command on series, and a covariate, whose names are markup, formulas and paths."""
+    folder = tmp_path_factory.mktemp("private")
+    prices = pd.concat(candles(300, seed, name) for seed, name in enumerate(NAMES))
+    prices.to_csv(folder / "my prices.csv", index=False)
+    rate = candles(300, 9, "<b>rate</b>")[["symbol", "date", "close"]]
+    rate.assign(close=np.round(rate["close"] / 30, 3)).to_csv(folder / "rate.csv", index=False)
+    questions = ["--with", folder / "rate.csv", "--what-if", "<b>rate</b>=+1", "--above=100"]
+    settings = ["--horizon=5", "--target=candle,trend,segment,volatility", *FLAGS]
+    printed = command("forecast", folder / "my prices.csv", *questions, *settings, f"--out={folder}/a/out")
+    return SimpleNamespace(folder=folder, out=folder / "a/out", printed=printed)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("there is no Chromium")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a file. The test then fails on any console message, script error, dialog or request."""
+    context, faults = browser.new_context(offline=True), []
+
+    def open_page(path, width=1280):
+        page = context.new_page()
+        page.set_viewport_size({"width": width, "height": 800})
+        page.on("console", lambda own: own.type in ("error", "warning") and faults.append(own.text))
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda request: request.url == path.as_uri() or faults.append(request.url))
+        page.goto(path.as_uri())
+        return page
+
+    yield open_page
+    context.close()
+    assert not faults
