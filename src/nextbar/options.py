@@ -12,6 +12,8 @@ from nextbar.errors import InputError
 
 Options = TypeVar("Options")
 
+_TIMES = ("datetime", "Timestamp", "datetime64", "Period")
+
 
 def option(default: Any, description: str, **constraints: Any) -> Any:
     """A field with its help text, an optional `metavar`, and pydantic's constraints such as `ge`."""
@@ -40,6 +42,8 @@ def validate(kind: type[Options], values: Mapping[str, Any]) -> Options:
             close = difflib.get_close_matches(name, names(kind), n=1)
             hint = f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(names(kind))}."
             raise InputError(f"there is no option {name!r}.\n{hint}")
+    # pandas and NumPy times are as good as their text.
+    values = {name: str(value) if type(value).__name__ in _TIMES else value for name, value in values.items()}
     try:
         return TypeAdapter(kind).validate_python(values)
     except ValidationError as error:

@@ -76,7 +76,7 @@ class Backtest:
     def __init__(self, job: Job, fits: Sequence[Fitted], targets: Sequence[Target] = ()) -> None:
         self.job, self._fits = job, fits
         self._kept: list[Block] | None = []
-        self.blender = job.lineup.blender(job.plan.steps)
+        self.blender = job.lineup.blender(job.plan)
         self.ledgers = keep_ledgers(self._first_walk())
         self.targets = {target.name: TargetBacktest(target, job, fits) for target in targets}
         """The `predictions` and `scores` of each target other than the close."""
@@ -185,7 +185,7 @@ class Backtest:
             yield block
 
     def _tables(self) -> Iterator[pa.Table]:
-        again = self.job.lineup.blender(self.job.plan.steps)
+        again = self.job.lineup.blender(self.job.plan)
         for block in self._walk(again) if self._kept is None else self._kept:
             yield from prediction_tables(block, self.job.prices.timezone)
 

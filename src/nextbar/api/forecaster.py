@@ -49,7 +49,7 @@ class Forecaster:
         facts = facts_of(job) | {"column": reading.get("column"), "evidence": evidence.digest}
         self.evidence, self._model = (
             evidence,
-            FittedModel(self.settings, Live(last, evidence.blender, marks, job.plan.bars_needed), facts),
+            FittedModel(self.settings, Live(last, evidence.blender, marks, job.plan.bars_to_join), facts),
         )
         return self
 

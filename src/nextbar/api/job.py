@@ -34,7 +34,7 @@ class Job:
         plan = make_plan(panel, settings, start, prices.frequency.label)
         notes = []
         if short := [name for name in panel.series if name not in set(plan.live.series)]:
-            notes.append(f"Left out for having fewer than {plan.bars_needed} bars: {some(short)}.")
+            notes.append(f"Left out for having fewer than {plan.bars_to_join} bars: {some(short)}.")
             logger.info(notes[-1])
         return cls(
             prices,

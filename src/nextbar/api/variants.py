@@ -80,8 +80,8 @@ class SharedInputs:
         events = _identities(variant.settings.events)
         if events not in self._assets:
             self._assets[events] = make_panel(variant.prices, variant.settings, variant.covariates)
-        # Every column is in units of the scale, which highs and lows sharpen.
-        scale = events, "ranges" in variant.groups
+        # Every column is in units of the scale, which highs and lows sharpen and phases shift.
+        scale = events, "ranges" in variant.groups, "phases" in variant.groups
         groups = {
             name: _remembered(group, self._columns.setdefault((scale, name, variant.source_of(name)), {}))
             for name, group in variant.groups.items()

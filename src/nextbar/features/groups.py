@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from nextbar.features.asset import Asset
 from nextbar.features.earnings import earnings_rhythm
 from nextbar.features.scale import Scale
 from nextbar.features.trailing import Floats, average, lagged
@@ -36,6 +37,9 @@ class View:
 class Group(NamedTuple):
     columns: Callable[[View], Columns]
     directional: bool = True  # whether it may also shift the centre of the forecast
+    volatility: Callable[[Asset], Floats] | None = (
+        None  # its own guess at each next bar's size, for the scale
+    )
 
 
 def returns(view: View) -> Columns:

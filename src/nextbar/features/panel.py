@@ -77,7 +77,10 @@ class Panel:
     @cached_property
     def scales(self) -> dict[str, Scale]:
         ranges = "ranges" in self.groups
-        return {name: Scale.of(asset, ranges) for name, asset in self.series.items()}
+        scales = {name: Scale.of(asset, ranges) for name, asset in self.series.items()}
+        for rival in filter(None, (group.volatility for group in self.groups.values())):
+            scales = {name: scale.mixed_with(rival(scale.asset)) for name, scale in scales.items()}
+        return scales
 
     @cached_property
     def inputs(self) -> Inputs:

@@ -5,7 +5,7 @@ as the step grows. A bar's high and low measure its size far more exactly than i
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,6 +53,22 @@ class Scale:
         steadied = np.where(ranged, _FROM_RANGE * size, 0.35 * from_close + 0.65 * average(from_close, 6))
         spans = [np.fmax(average(steadied, halflife), _QUIETEST * long_run) for halflife in _HALFLIVES]
         return cls(asset, size, ranged, np.stack([*spans, long_run], axis=1, dtype=np.float32))
+
+    def mixed_with(self, rival: Floats) -> "Scale":
+        """Lean to another guess at the next bar's size, as far as it has been the better one so far."""
+        own, size = (
+            self._mixed(self.spans, (1,))[:, 0],
+            _FROM_CLOSE * np.abs(self.asset.change) / self.asset.pattern.factor,
+        )
+        with np.errstate(all="ignore"):
+            ours, theirs = (
+                np.minimum(size / lagged(guess), _JUMP) + np.log(lagged(guess)) for guess in (own, rival)
+            )
+        evidence = average(ours - theirs, 500) * np.minimum(np.cumsum(np.isfinite(theirs)), 700)
+        share = np.nan_to_num(0.5 + 0.5 * np.tanh(evidence / 4 - 0.5))[:, None] * [1, 1, 1, 0]
+        return replace(
+            self, spans=(self.spans + share * np.nan_to_num(rival[:, None] - self.spans)).astype(np.float32)
+        )
 
     @property
     def usual(self) -> Floats:

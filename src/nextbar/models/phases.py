@@ -32,6 +32,7 @@ class Phases(NamedTuple):
 
     turbulent: Floats  # the probability
     expected: Floats  # the next change that the phases imply, beyond the average one
+    spread: Floats  # and its size
 
     @classmethod
     def of(cls, asset: Asset) -> "Phases":
@@ -43,7 +44,7 @@ class Phases(NamedTuple):
     def _walk(cls, asset: Asset) -> "Phases":
         limit = _JUMP * np.maximum(lagged(asset.volatility), asset.long_run_volatility)
         changes = np.nan_to_num(asset.change.clip(-limit, limit) / asset.pattern.factor)
-        turbulent, expected = np.full((2, len(asset)), np.nan)
+        turbulent, expected, spread = np.full((3, len(asset)), np.nan)
         known = asset.timescale.bars_needed(asset.timescale.steps[1])
         while known <= len(asset):
             first, until = max(1, known - _MOST_BARS), math.ceil(known * _REFIT_GROWTH)
@@ -54,8 +55,9 @@ class Phases(NamedTuple):
             following = chance * model[2, 1] + (1 - chance) * (1 - model[2, 0])
             turbulent[known - 1 : until - 1] = chance
             expected[known - 1 : until - 1] = size * (model[0, 0] + following * (model[0, 1] - model[0, 0]))
+            spread[known - 1 : until - 1] = size * np.interp(following, (0, 1), np.sqrt(model[1]))
             known = until
-        return cls(turbulent, expected)
+        return cls(turbulent, expected, spread)
 
     @property
     def names(self) -> Any:
@@ -90,7 +92,7 @@ def _columns(view: View) -> Columns:
     return {"turbulent": 2 * phases.turbulent - 0.6, "expected": 5 * phases.expected / view.usual}
 
 
-PHASES = Group(_columns)
+PHASES = Group(_columns, volatility=lambda asset: Phases.of(asset).spread)
 
 
 @kernel(numba.float64[:, ::1], numba.float64[::1], numba.float64[::1], numba.int64)

@@ -11,24 +11,19 @@ from nextbar.models.protocol import Model
 from nextbar.models.random_walk import RandomWalk
 from nextbar.models.theta import Theta
 from nextbar.pipeline.blending import Blender, Pace
+from nextbar.pipeline.plan import Plan
 from nextbar.settings import Settings
 
-_FAST_PRIORS = {
-    "network": 0.88,
-    "random_walk": 0.003,
-    "garch": 0.09,
-    "linear": 0.02,
-    "ets": 0.005,
-    "theta": 0.01,
+# Weights before any record: for a few fast series, for a pool of them, and for slow series.
+_PRIORS = {
+    "network": (0.78, 0.93, 0.7),
+    "random_walk": (0.003, 0.002, 0.01),
+    "garch": (0.18, 0.05, 0.003),
+    "linear": (0.04, 0.015, 0.01),
+    "ets": (0.005, 0.005, 0.03),
+    "theta": (0.01, 0.01, 0.25),
 }
-_SLOW_PRIORS = {
-    "network": 0.7,
-    "random_walk": 0.01,
-    "garch": 0.003,
-    "linear": 0.01,
-    "ets": 0.03,
-    "theta": 0.25,
-}
+_POOL = 10  # series, from which the networks have much more to learn from than any baseline
 _FAST_PACE = Pace(learning=0.1, memory=1500, doubt=400, patience=1000)
 _SLOW_PACE = Pace(learning=0.1, memory=150, doubt=20, patience=100)
 
@@ -44,6 +39,8 @@ class Lineup(NamedTuple):
             models += [Ets(timescale.season), Theta(timescale.season)]
         return cls(models, timescale)
 
-    def blender(self, steps: tuple[int, ...]) -> Blender:
-        priors, pace = (_SLOW_PRIORS, _SLOW_PACE) if self.timescale.slow else (_FAST_PRIORS, _FAST_PACE)
-        return Blender({model.name: priors[model.name] for model in self.models}, steps, pace)
+    def blender(self, plan: Plan) -> Blender:
+        first = (*plan.folds, plan.live)[0]
+        kind = 2 if self.timescale.slow else int(len(first.series) >= _POOL)
+        priors = {model.name: _PRIORS[model.name][kind] for model in self.models}
+        return Blender(priors, plan.steps, _SLOW_PACE if self.timescale.slow else _FAST_PACE)

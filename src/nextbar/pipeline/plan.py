@@ -23,22 +23,26 @@ class Plan:
     folds: tuple[Fold, ...]  # none where the history is too short for a backtest
     start: np.datetime64  # the first scored origin; folds before it only give the blend a record
     live: Fold  # at the last bar, for every step up to the longest
-    bars_needed: int
+    bars_needed: int  # for the first fit
+    bars_to_join: int  # for a series to be forecast at all
 
 
 def make_plan(panel: Panel, settings: Settings, start: np.datetime64 | None, label: str) -> Plan:
     """`label` is the frequency in words. No refit date depends on what comes after it."""
     horizon, steps = _horizon_and_steps(panel, settings, label)
     needed = panel.timescale.bars_needed(steps[-1])
+    # Once one series is long enough to train on, a shorter one can learn from it.
+    to_join = 2 * (panel.timescale.warm_up + steps[-1])
     ready = {
-        name: asset.history.time[needed - 1] for name, asset in panel.series.items() if len(asset) >= needed
+        name: asset.history.time[to_join - 1] for name, asset in panel.series.items() if len(asset) >= to_join
     }
+    trainable = min(asset.history.time[needed - 1] for asset in panel if len(asset) >= needed)
 
     def fold(index: int, ahead: tuple[int, ...]) -> Fold:
         cutoff = panel.times[index]
         return Fold(cutoff, tuple(name for name, time in ready.items() if time <= cutoff), ahead)
 
-    earliest, last = int(panel.times.searchsorted(min(ready.values()))), len(panel.times) - 1
+    earliest, last = int(panel.times.searchsorted(trainable)), len(panel.times) - 1
     if start is not None:
         first = int(panel.times.searchsorted(start))
         if not earliest <= first < last:
@@ -59,7 +63,9 @@ def make_plan(panel: Panel, settings: Settings, start: np.datetime64 | None, lab
             "Refit less often, or choose a later --start."
         )
     folds = tuple(fold(index, steps) for index in refits)
-    return Plan(horizon, steps, folds, panel.times[first], fold(last, tuple(range(1, steps[-1] + 1))), needed)
+    return Plan(
+        horizon, steps, folds, panel.times[first], fold(last, tuple(range(1, steps[-1] + 1))), needed, to_join
+    )
 
 
 def _refits(first: int, last: int, needed: int, every: int | None) -> list[int]:

@@ -10,7 +10,7 @@ from nextbar.errors import InputError
 from nextbar.features.timescales import TIMESCALES
 from nextbar.models.protocol import Fold
 from nextbar.pipeline.archive import Arrays, damaged, read_archive, write_archive
-from nextbar.pipeline.blending import Record
+from nextbar.pipeline.blending import Blender, Pace, Record
 from nextbar.pipeline.lineup import Lineup
 from nextbar.pipeline.live import Live, Mark
 from nextbar.pipeline.walk_forward import Fitted
@@ -41,6 +41,8 @@ class FittedModel:
             "facts": self.facts,
             "series": fold.series,
             "steps": live.blender.steps,
+            "priors": live.blender.priors,
+            "pace": live.blender.pace._asdict(),
             "bars_needed": live.bars_needed,
         }
         write_archive(path, _KIND, metadata, arrays)
@@ -59,7 +61,7 @@ class FittedModel:
             fitted = Fitted(
                 lineup.models, fold, {model.name: _under(model.name, arrays) for model in lineup.models}
             )
-            blender = lineup.blender(steps)
+            blender = Blender(metadata["priors"], steps, Pace(**metadata["pace"]))
             blender.records = dict(zip(series, _unstacked("blend", Record, arrays), strict=True))
             marks = dict(zip(series, _unstacked("mark", Mark, arrays), strict=True))
             return cls(settings, Live(fitted, blender, marks, metadata["bars_needed"]), metadata["facts"])
