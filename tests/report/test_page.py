@@ -118,6 +118,11 @@ def test_the_hour_that_repeats_keeps_its_own_bars():
     assert len(set(labels)) == 4
 
 
+def test_an_empty_backtest_has_no_report(tmp_path):
+    with pytest.raises(nextbar.InputError, match="too short"):
+        nextbar.Forecaster(5, **QUICK).fit(candles(56)).evidence.report(tmp_path / "report.html")
+
+
 def test_a_large_panel_says_what_it_left_out(pooled, tmp_path, monkeypatch):
     monkeypatch.setattr(page, "MOST_CHARTED", 2)
     forecast = pooled.predict(pd.concat(candles(80, seed, name) for seed, name in enumerate("BCD")))

@@ -35,6 +35,8 @@ def write_page(contents: Contents, path: Path) -> None:
 
 def backtest_contents(result: "Backtest", series: str | Sequence[str] = ()) -> Contents:
     job = result.job
+    if not result.ledgers:
+        raise InputError("the history was too short to backtest.\nWrite the forecast's report instead.")
     call = f"result = nextbar.backtest({_arguments(*_reading(job.prices), *_settings(job.settings))})"
     return Contents(
         prices=job.prices,

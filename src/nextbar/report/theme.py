@@ -19,8 +19,8 @@ _AXIS = {
     "zerolinecolor": "#aab3bd",
     "automargin": True,
     "separatethousands": True,
-    "exponentformat": "SI",
-    "minexponent": 5,
+    "exponentformat": "e",
+    "minexponent": 9,
     "title": {"standoff": 8},
 }
 TEMPLATE = {

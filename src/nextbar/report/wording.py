@@ -48,10 +48,10 @@ def span(step: int, unit: str) -> str:
 
 def returns_sentence(own: Ledger) -> str:
     predicted, actual = own.median[0], own.outcome
-    if len(own) < 3 or not predicted.std() or not actual.std():
+    if len(own) < 3 or not np.ptp(predicted) or not np.ptp(actual):
         return ""
-    correlation = np.corrcoef(predicted, actual)[0, 1]
-    return f"Over {count(len(own), 'forecast')}, predicted and actual returns have a correlation of {correlation:z.2f}."
+    correlation = pd.DataFrame(np.column_stack([predicted, actual])).corr("spearman").iloc[0, 1]
+    return f"Over {count(len(own), 'forecast')}, the rank correlation of the two is {correlation:z.2f}."
 
 
 def importance_sentence(importance: Importance) -> str:

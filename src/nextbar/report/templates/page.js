@@ -27,7 +27,7 @@ function draw(element, figure) {
   const margin = { l: 8, r: 8, t: 12, b: 8, ...layout.margin };
   // On a touch screen a drag should scroll the page.
   const dragmode = touch ? false : "zoom";
-  const height = (layout.height ?? 320) - (width < 480 || document.body.classList.contains("paper") ? 50 : 0);
+  const height = (layout.height ?? (element.closest(".lead") ? 440 : 320)) - (width < 480 || document.body.classList.contains("paper") ? 50 : 0);
   const sized = { ...layout, template: theme, width, height, margin, dragmode };
   Plotly.newPlot(element, data, sized, { displayModeBar: false });
 }
