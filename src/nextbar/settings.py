@@ -79,7 +79,13 @@ class Settings:
             raise ValueError("--ray trains on the cluster's CPUs, without --tensorboard or --device cuda.")
 
     def described(self) -> dict[str, Any]:
-        return {name: describe(getattr(self, name)) for name in names(self)}
+        """As plain JSON, for results that get passed around: files go by name, without their folders."""
+        values = {name: describe(getattr(self, name)) for name in names(self)}
+        for name in ("covariates", "events", "features"):
+            values[name] = [
+                PurePath(item).name if name != "features" or ".py:" in item else item for item in values[name]
+            ]
+        return values | {"tensorboard": self.tensorboard and self.tensorboard.name}
 
 
 def describe(value: Any) -> Any:

@@ -48,7 +48,7 @@ def show_evidence(summary: dict[str, Any], as_json: bool, **tables: "pd.DataFram
     """From a summary, which is all that a saved model keeps. The tables join it only in JSON."""
     import pandas as pd
 
-    from nextbar.evaluate.verdict import Answer, Verdict
+    from nextbar.api.reporting import verdict_in
     from nextbar.report.targets import target_score_lines
     from nextbar.report.terminal import score_lines, verdict_lines
 
@@ -60,8 +60,9 @@ def show_evidence(summary: dict[str, Any], as_json: bool, **tables: "pd.DataFram
         print(json.dumps(summary | {name: json.loads(text) for name, text in rows.items()}, indent=2))
         return
     overall = pd.DataFrame(summary["overall"]).fillna(float("nan")).infer_objects()
-    verdict = Verdict(tuple(Answer(**answer) for answer in summary["verdict"]["answers"]))
-    results.print(score_lines(overall), target_score_lines(summary["targets"]), verdict_lines(verdict))
+    results.print(
+        score_lines(overall), target_score_lines(summary["targets"]), verdict_lines(verdict_in(summary))
+    )
 
 
 def _say_where(out: Path | None) -> None:

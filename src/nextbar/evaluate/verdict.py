@@ -18,6 +18,7 @@ TOLERANCES = {80: 0.04, 90: 0.03, 95: 0.025}  # of a range's coverage, within wh
 _CLAIMS = {"random_walk": "range_skill", "garch": "beats_garch", NO_CHANGE: "beats_no_change"}
 _HINDSIGHT = "the best fixed range, in hindsight, did as well"
 _LEAST_EDGE = 0.01  # of the hit rate over the base rate
+_LEAST_GAIN = 0.001  # of the loss; with many series, far smaller gains are more than luck
 _VAGUEST = 0.05  # while a gain this large cannot be ruled out, finding none is not a no
 _MOST_REPEATS = 0.1  # above the promised rate of misses, just after a miss
 
@@ -107,7 +108,8 @@ def _against(steps: list[Pool], rival: str, level: float) -> tuple[Answer, bool]
         question, loss = "Is it closer than the last price?", "mean error"
     results = [pool.against(rival) for pool in steps]
     ratios, tests = np.array([own[0] for own, _ in results]), [test for _, test in results]
-    ahead = (across_steps([test.p_below[0] for test in tests]) < level) & (ratios < 1)
+    real = across_steps([test.p_below[0] for test in tests]) < level
+    ahead = real & (ratios < 1 - _LEAST_GAIN)
     lost = (across_steps([test.p_above[0] for test in tests]) < level) & (ratios > 1)
     # The random walk's quantiles are noisy estimates, so merely steadier ones beat it without any skill.
     won = ahead & [rival != "random_walk" or pool.against_hindsight()[0] < 1 for pool in steps]
@@ -126,6 +128,8 @@ def _against(steps: list[Pool], rival: str, level: float) -> tuple[Answer, bool]
         return Answer(question, "No, it is worse", f"{reason}."), True
     if ahead.any():
         return Answer(question, NO, f"{reason}, but {_HINDSIGHT}."), False
+    if real[shown] and gap < 0:
+        return Answer(question, NO, f"{reason}, which is too little to matter."), False
     answer = UNKNOWN if not margin - gap <= _VAGUEST else "Not clearly" if gap < 0 else NO
     return Answer(question, answer, f"{reason}, which could be luck."), False
 

@@ -52,7 +52,10 @@ def returns(view: View) -> Columns:
             "lags_6_to_11": (lagged(total, 6) - lagged(total, 12)) / 3,
             "momentum_24": 3 * average(change, 24),
         }
-        return {name: value / view.usual for name, value in (_momentum(change) | lags).items()}
+        # In a pool, some series are smooth and carry on, and others are noisy and come back.
+        smoothness = average(change * lagged(change), 36) / average(change**2, 36)
+        steady = {f"steady_{name}": 2 * smoothness * value for name, value in _momentum(change).items()}
+        return {name: value / view.usual for name, value in (_momentum(change) | lags | steady).items()}
     tamed = view.surprise.clip(-4, 4)
     return {"last": view.surprise} | {f"momentum_{k}": average(tamed, k) * np.sqrt(2.9 * k) for k in (4, 20)}
 
@@ -200,10 +203,7 @@ def _season(change: Floats, period: int) -> Columns:
         usual[place::period] = np.nan_to_num(average(own, 5)) * (1 - 0.7 ** np.arange(len(own)))
     coming = np.stack([lagged(usual, period - step, fill=0) for step in range(1, period + 1)], axis=1)
     sums = np.cumsum(coming - coming.mean(axis=1, keepdims=True), axis=1)
-    return {
-        f"season_{step}": sums[:, step - 1]
-        for step in sorted({1, 2, 3, period // 2, period * 3 // 4, period - 1})
-    }
+    return {f"season_{step}": sums[:, step - 1] for step in range(1, period)}
 
 
 GROUPS = {

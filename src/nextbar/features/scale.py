@@ -21,6 +21,7 @@ _BRISK_MIX = np.array([[0.52, 0.26, 0.13, 0.09], [0.32, 0.29, 0.19, 0.20], [0.20
 _SLOW_MIX = np.array([[0.10, 0.35, 0.35, 0.20], [0.05, 0.25, 0.40, 0.30], [0.00, 0.20, 0.40, 0.40]])
 # These turn a mean size into the root mean square of typical, fat-tailed moves.
 _FROM_RANGE, _FROM_CLOSE = 1.12, 1.3
+_MOST_LEANING = 0.65
 _JUMP, _QUIETEST = 5.0, 0.17
 
 
@@ -56,19 +57,13 @@ class Scale:
 
     def mixed_with(self, rival: Floats) -> "Scale":
         """Lean to another guess at the next bar's size, as far as it has been the better one so far."""
-        own, size = (
-            self._mixed(self.spans, (1,))[:, 0],
-            _FROM_CLOSE * np.abs(self.asset.change) / self.asset.pattern.factor,
-        )
-        with np.errstate(all="ignore"):
-            ours, theirs = (
-                np.minimum(size / lagged(guess), _JUMP) + np.log(lagged(guess)) for guess in (own, rival)
-            )
+        guesses = np.array([lagged(self._mixed(self.spans, (1,))[:, 0]), lagged(rival)])
+        size = np.abs(self.asset.change) / self.asset.pattern.factor
+        ours, theirs = np.minimum(size / guesses, 4) ** 2 / 2 + np.log(guesses)  # negative log likelihoods
         evidence = average(ours - theirs, 500) * np.minimum(np.cumsum(np.isfinite(theirs)), 700)
-        share = np.nan_to_num(0.5 + 0.5 * np.tanh(evidence / 4 - 0.5))[:, None] * [1, 1, 1, 0]
-        return replace(
-            self, spans=(self.spans + share * np.nan_to_num(rival[:, None] - self.spans)).astype(np.float32)
-        )
+        share = np.nan_to_num(_MOST_LEANING * (1 + np.tanh(evidence / 4)) / 2)[:, None] * [1, 1, 1, 0]
+        spans = self.spans + share * np.nan_to_num(rival[:, None] - self.spans)
+        return replace(self, spans=spans.astype(np.float32))
 
     @property
     def usual(self) -> Floats:

@@ -33,19 +33,28 @@ class Networks:
         self.anchors = np.unique(np.geomspace(1, reach, _ANCHORS).round().astype(int)).tolist()
         responses = (*(_move_response(step, timescale) for step in self.anchors), _size_response())
         self.ensemble = Ensemble(settings, QuantileHead(LEVELS, responses))
+        # A season cannot be interpolated, so a slow series has a centre for each of its first steps.
+        self.centred = sorted({*self.anchors, *range(1, min(reach, 2 * timescale.season) * timescale.slow)})
+        self._learned = [*map(self.centred.index, self.anchors), len(self.centred)]
 
     def fit(self, panel: Panel, folds: Sequence[Fold]) -> list[State]:
-        labels = Labels.joined(scaled_moves(scale, self.anchors) for scale in panel.scales.values())
-        shortcuts = [fit_shortcut(panel, labels, fold, self.anchors) for fold in folds]
-        states = self.ensemble.fit(panel, labels, folds, shortcuts)
+        labels = Labels.joined(scaled_moves(scale, self.centred) for scale in panel.scales.values())
+        shortcuts = [fit_shortcut(panel, labels, fold, self.centred) for fold in folds]
+        if self.centred != self.anchors:
+            labels = Labels(*(np.ascontiguousarray(part[:, self._learned]) for part in labels))
+        states = self.ensemble.fit(panel, labels, folds, [own.only(self._learned) for own in shortcuts])
         return [state | shortcut._asdict() for state, shortcut in zip(states, shortcuts, strict=True)]
 
     def forecast(self, state: State, panel: Panel, fold: Fold, origins: Origins) -> Quantiles:
         rows = np.concatenate([panel.starts[name] + own for name, own in origins.items()])
         shortcut = Shortcut(state["slopes"], state["spreads"])
-        scaled = shortcut.restore(self.ensemble.predict(state, panel, origins), panel.inputs.values[rows])
+        centre = between_steps(
+            shortcut.centres(panel.inputs.values[rows])[..., None], self.centred, fold.steps
+        )
+        spread = between_steps(shortcut.spreads[None, :, None], self.centred, fold.steps)
+        shape = between_steps(self.ensemble.predict(state, panel, origins), self.anchors, fold.steps)
         scales = np.concatenate([panel.scales[name].ahead(own, fold.steps) for name, own in origins.items()])
-        return between_steps(scaled, self.anchors, fold.steps) * scales[..., None].astype(np.float32)
+        return (centre + spread * shape) * scales[..., None].astype(np.float32)
 
 
 def _move_response(step: int, timescale: Timescale) -> Response:

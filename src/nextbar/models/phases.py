@@ -19,7 +19,7 @@ from nextbar.features.trailing import Floats, lagged
 
 NAMES = ("calm", "turbulent")
 
-_REFIT_GROWTH = 1.3  # refit whenever the history has grown by this factor
+_REFIT_GROWTH = 1.15  # refit whenever the history has grown by this factor
 _MOST_BARS = 3000
 _ROUNDS = 15
 _JUMP = 6.0  # volatilities; otherwise one crash becomes a phase of its own
@@ -89,7 +89,8 @@ def filtered(model: Floats, changes: Floats) -> Floats:
 
 def _columns(view: View) -> Columns:
     phases = Phases.of(view.asset)
-    return {"turbulent": 2 * phases.turbulent - 0.6, "expected": 5 * phases.expected / view.usual}
+    # Small, since the scale already takes in most of what the phases say.
+    return {"turbulent": 0.6 * phases.turbulent - 0.2, "expected": 1.5 * phases.expected / view.usual}
 
 
 PHASES = Group(_columns, volatility=lambda asset: Phases.of(asset).spread)

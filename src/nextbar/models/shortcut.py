@@ -25,17 +25,23 @@ _PENALTY = 10.0  # in dates' worth of evidence for a slope of zero, at one step
 _EXTREME = 4.0
 _TYPICAL_SIZE = 0.78  # the mean absolute value of the networks' untrained shape
 _DOUBT = 10.0  # separate outcomes before a spread is trusted as much as that of the step before
-_GROWTH = 1.15  # of a slow series' spread from one step to the next, until the data says otherwise
+_GROWTH = 0.22  # with momentum, spreads grow by this further power of the step, until the data says otherwise
 
 
 class Shortcut(NamedTuple):
     slopes: NDArray[np.float32]  # [input+1 label]; the last row is the intercept
     spreads: NDArray[np.float32]  # [label]: the size of what is left
 
+    def centres(self, inputs: NDArray[np.float32]) -> NDArray[np.float32]:
+        """[origin label]"""
+        return affine(torch.from_numpy(inputs)[None, None], torch.from_numpy(self.slopes)[None])[0, 0].numpy()
+
     def restore(self, quantiles: NDArray[np.float32], inputs: NDArray[np.float32]) -> NDArray[np.float32]:
         """From the networks' quantiles [origin label level] of what is left, to those of the labels."""
-        centre = affine(torch.from_numpy(inputs)[None, None], torch.from_numpy(self.slopes)[None])[0, 0]
-        return centre.numpy()[..., None] + quantiles * self.spreads[:, None]
+        return self.centres(inputs)[..., None] + quantiles * self.spreads[:, None]
+
+    def only(self, labels: list[int]) -> "Shortcut":
+        return Shortcut(self.slopes[:, labels], self.spreads[labels])
 
 
 def fit_shortcut(panel: Panel, labels: Labels, fold: Fold, steps: Sequence[int]) -> Shortcut:
@@ -45,7 +51,7 @@ def fit_shortcut(panel: Panel, labels: Labels, fold: Fold, steps: Sequence[int])
     columns = np.append(np.flatnonzero(inputs.directional), len(inputs.directional))
     x = np.column_stack([inputs.values[rows][:, inputs.directional], np.ones(len(rows), np.float32)])
     slopes = np.zeros((len(inputs.directional) + 1, labels.values.shape[1]), np.float32)
-    spreads, expected = np.ones(labels.values.shape[1], np.float32), 1.0
+    spreads, expected, previous = np.ones(labels.values.shape[1], np.float32), 1.0, 1
     for label, step in enumerate(steps):
         y = labels.values[rows, label].astype(float)
         usable = np.isfinite(y) & (labels.known[rows, label] <= fold.cutoff.astype(np.int64))
@@ -62,10 +68,11 @@ def fit_shortcut(panel: Panel, labels: Labels, fold: Fold, steps: Sequence[int])
                 own, y.clip(-_EXTREME, _EXTREME), 0.5 ** (ages / _HALFLIFE), ages // (2 * step - 1)
             )
         slopes[columns, label] = fitted
+        expected *= (step / previous) ** (_GROWTH * timescale.slow)
         size = np.abs(y - own @ fitted).clip(0, 2 * _EXTREME * expected).mean() / _TYPICAL_SIZE
         outcomes = np.sqrt(dates * len(y)) / step
         spreads[label] = (outcomes * size + _DOUBT * expected) / (outcomes + _DOUBT)
-        expected = spreads[label] * (_GROWTH if timescale.slow else 1)
+        expected, previous = spreads[label], step
     return Shortcut(slopes, spreads)
 
 
