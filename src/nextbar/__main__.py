@@ -1,3 +1,3 @@
-from nextbar.cli.main import main
+from nextbar.cli.main import run
 
-main()
+run()

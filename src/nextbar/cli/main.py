@@ -1,5 +1,6 @@
 """The `nextbar` command: its subcommands, and how errors and notes reach the user."""
 
+import gc
 import sys
 
 import typer
@@ -33,3 +34,14 @@ def main(arguments: list[str] | None = None) -> None:
     except InputError as error:
         show_error(error)
         sys.exit(2)
+
+
+def run() -> None:
+    """The process's entry point."""
+    # Importing PyTorch and the rest makes a million long-lived objects. Searching them for garbage, again
+    # and again and then at exit, would take a fifth of a short run.
+    gc.set_threshold(200_000)
+    try:
+        main()
+    finally:
+        gc.freeze()

@@ -5,7 +5,6 @@ The series' own long-run volatility stands in for the constant, so that one fit 
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import nnls
 
 from nextbar.features.scale import Scale
 from nextbar.features.trailing import Floats
@@ -23,5 +22,7 @@ def har_terms(scale: Scale) -> Floats:
 
 def fit_har(terms: Floats, outcomes: Floats) -> Floats:
     """Weights that are never negative, by least squares. Divide each row by its expected size first."""
+    from scipy.optimize import nnls  # slow to import, and not needed to forecast
+
     x, y = np.vstack([terms, _DOUBT * np.eye(len(_TEXTBOOK))]), np.append(outcomes, _DOUBT * _TEXTBOOK)
     return np.maximum(nnls(x, y)[0], 1e-6)
