@@ -96,7 +96,7 @@ def measure(command, folder, rounds=1):
 
 
 def within(label, value, most, unit="x"):
-    print(f"{label:52} {value:6.2f}{unit}  at most {most}{unit} {'MISSED' * (value > most)}", flush=True)
+    print(f"{label:52} {value:6.2f}{unit}  at most {most}{unit} {'MISSED' * bool(value > most)}", flush=True)
     return value <= most
 
 

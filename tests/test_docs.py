@@ -1,0 +1,46 @@
+"""The examples in the docs run, and their commands and links are real."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer.main
+
+from nextbar.cli.main import app
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NEEDS_THE_NETWORK = {"fetch.md"}
+
+
+def python_in(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if python_in(page) and page.name not in NEEDS_THE_NETWORK],
+    ids=lambda page: page.name,
+)
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("nextbar.models.ensemble._ITERATIONS", {1: 2})
+    names = {}
+    for example in python_in(page):
+        exec(example, names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_and_links_exist(page):
+    text = page.read_text()
+    for line in re.findall(r"(?m)(?:^|`)nextbar ([a-z][^`#\n]*)", text):
+        words, command = shlex.split(line.rstrip("\\")), typer.main.get_command(app)
+        while hasattr(command, "commands") and words and words[0].islower():
+            command = command.commands[words.pop(0)]
+        flags = {
+            flag for parameter in command.params for flag in (*parameter.opts, *parameter.secondary_opts)
+        }
+        assert {word.partition("=")[0] for word in words if word.startswith("--")} <= {*flags, "--help"}, line
+    for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
