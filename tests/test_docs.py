@@ -41,6 +41,6 @@ def test_commands_and_links_exist(page):
         flags = {
             flag for parameter in command.params for flag in (*parameter.opts, *parameter.secondary_opts)
         }
-        assert {word.partition("=")[0] for word in words if word.startswith("--")} <= {*flags, "--help"}, line
+        assert {word.partition("=")[0].replace("_", "-") for word in words if word.startswith("--")} <= {*flags, "--help"}, line
     for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
         assert (page.parent / target).exists(), target

@@ -9,6 +9,7 @@ from typing import Any
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ def kernel(*signature: Any, variant: str = "", fastmath: Any = False) -> Callabl
             function.__qualname__ = f"{function.__name__}_{variant}_{_engine_digest()}"
             build = numba.njit(
                 signature,
-                cache=True,
+                cache=_can_cache(function),
                 nogil=True,
                 error_model="numpy",
                 fastmath=fastmath,
@@ -50,6 +51,15 @@ def kernel(*signature: Any, variant: str = "", fastmath: Any = False) -> Callabl
         return call
 
     return decorate
+
+
+def _can_cache(function: Callable[..., Any]) -> bool:
+    """Numba tries beside the source and then the user's cache folder, and fails if both are read-only."""
+    try:
+        FunctionCache(function)
+    except RuntimeError:
+        return False
+    return True
 
 
 @functools.cache

@@ -1,0 +1,44 @@
+"""What a user who installs the package, and not the checkout, gets."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from hatchling.builders.wheel import WheelBuilder
+from samples import bars, command
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_wheel_holds_every_source_file_and_template(tmp_path):
+    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    files = (path for path in (ROOT / "src").rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    expected = {path.relative_to(ROOT / "src").as_posix() for path in files}
+    assert {"nextbar/py.typed", "nextbar/report/templates/report.html"} <= expected
+    assert expected <= set(zipfile.ZipFile(wheel).namelist())
+
+
+@pytest.mark.parametrize(
+    ("module", "flags", "extra"),
+    [("ray", ["--ray", "auto"], "ray"), ("tensorboard", ["--tensorboard", "logs"], "tensorboard")],
+)
+def test_a_missing_extra_says_what_to_install(module, flags, extra, tmp_path, capsys, monkeypatch):
+    for name in [module, *(name for name in sys.modules if name.startswith(f"{module}."))]:
+        monkeypatch.setitem(sys.modules, name, None)
+    monkeypatch.chdir(tmp_path)
+    bars(days=200).to_csv("prices.csv", index=False)
+    status, _, errors = command(capsys, "forecast", "prices.csv", *flags)
+    assert status == 2
+    assert f'pip install "nextbar[{extra}]"' in errors
+
+
+def test_kernels_run_where_no_cache_can_be_written(tmp_path):
+    """As in a read-only install with a read-only home: Numba may use only a folder that cannot exist."""
+    (tmp_path / "file").touch()
+    nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": str(tmp_path / "file/cache")}
+    script = "from nextbar.features.trailing import average; print(average([1.0, 4.0], 1)[1])"
+    run = subprocess.run([sys.executable, "-c", script], env=os.environ | nowhere, capture_output=True, text=True)
+    assert run.stdout.strip() == "3.0", run.stderr
