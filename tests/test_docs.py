@@ -25,7 +25,7 @@ def python_in(page):
 )
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("nextbar.models.ensemble._ITERATIONS", {1: 2})
+    monkeypatch.setattr("nextbar.models.lessons._ITERATIONS", {1: 2})
     names = {}
     for example in python_in(page):
         exec(example, names)

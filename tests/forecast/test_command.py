@@ -128,14 +128,14 @@ def test_a_bad_file_exits_2_and_leaves_earlier_results(text, cause, tmp_path, ca
     ],
 )
 def test_absurd_options_are_refused_before_training(flags, cause, prices, capsys, monkeypatch):
-    monkeypatch.setattr("nextbar.models.ensemble.train", None)
+    monkeypatch.setattr("nextbar.models.trainer.train", None)
     status, _, errors = command(capsys, "forecast", prices, *flags.split())
     assert status == 2
     assert cause in errors
 
 
 def test_an_unusable_folder_is_refused_before_training(prices, capsys, monkeypatch):
-    monkeypatch.setattr("nextbar.models.ensemble.train", None)
+    monkeypatch.setattr("nextbar.models.trainer.train", None)
     status, _, errors = command(capsys, "forecast", prices, "--out", prices / "out")
     assert status == 2
     assert "cannot write" in errors
@@ -174,8 +174,8 @@ def test_two_runs_into_one_folder_leave_one_whole_result(tmp_path):
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")
 def test_ctrl_c_stops_training_without_a_traceback(prices, tmp_path):
     script = (
-        "from nextbar.cli.main import main; from nextbar.models import ensemble; train = ensemble.train;"
-        "ensemble.train = lambda *given: print(flush=True) or train(*given); main()"
+        "from nextbar.cli.main import main; from nextbar.models import trainer; train = trainer.train;"
+        "trainer.train = lambda *given: print(flush=True) or train(*given); main()"
     )
     arguments = [
         sys.executable,

@@ -75,9 +75,8 @@ def test_a_cluster_gives_the_local_result_even_if_a_node_is_killed(local, monkey
             assert ray.cluster_resources()["CPU"] == 2
             compared = nextbar.compare(PRICES, ray=address, **variants)
             with monkeypatch.context() as here, progress.shown_by(kill_midway):
-                here.setattr(
-                    "nextbar.models.ensemble.train", None
-                )  # so that any work in this process would fail
+                # So that any work in this process would fail.
+                here.setattr("nextbar.models.trainer.train", None)
                 here.setattr("nextbar.models.garch.estimate", None)
                 survived = nextbar.backtest(PRICES, ray=address, **SETTINGS)
     assert killed == ["killed"]

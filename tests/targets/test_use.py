@@ -10,7 +10,6 @@ from typer.testing import CliRunner
 import nextbar
 from nextbar.cli.main import app
 from nextbar.errors import InputError
-from nextbar.models.ensemble import Ensemble
 from nextbar.models.targets import TARGETS
 
 from .samples import EVERY, QUICK, candles
@@ -72,7 +71,7 @@ def test_a_history_with_no_backtest_still_gets_forecasts(tmp_path):
 
 @pytest.mark.parametrize(("target", "message"), [("candle", "open, high and low"), ("trends", "Choose from")])
 def test_bad_requests_are_refused_before_training(monkeypatch, target, message):
-    monkeypatch.delattr(Ensemble, "fit")
+    monkeypatch.delattr("nextbar.models.networks.fit_courses")
     with pytest.raises(InputError, match=message):
         nextbar.backtest(candles()[["date", "close"]], target=target)
 

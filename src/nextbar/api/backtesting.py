@@ -59,7 +59,7 @@ def run_backtest(prices: Prices, settings: Settings) -> "Backtest":
         )
     targets = chosen_targets(settings, job.panel)
     with using(settings.ray):
-        return Backtest(job, fit_with_targets(job.lineup.models, targets, job.panel, job.plan.folds), targets)
+        return Backtest(job, fit_with_targets(job.lineup, targets, job.panel, job.plan.folds), targets)
 
 
 def versions() -> dict[str, str]:

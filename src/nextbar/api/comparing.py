@@ -25,9 +25,9 @@ from nextbar.evaluate.comparison import Ranking, side_by_side
 from nextbar.evaluate.ledger import Ledgers, keep_ledgers
 from nextbar.features.panel import Panel
 from nextbar.models.devices import choose_device
+from nextbar.models.networks import Networks
 from nextbar.models.protocol import Fold, Model
 from nextbar.options import take
-from nextbar.pipeline.lineup import Lineup
 from nextbar.pipeline.tables import stamped
 from nextbar.pipeline.walk_forward import fit_folds, walk
 from nextbar.progress import shown_by, track
@@ -83,9 +83,7 @@ def compare(
 
     def attempt(variant: Variant, panel: Panel) -> Ledgers | InputError:
         try:
-            return _run(
-                Lineup.of(variant.settings, panel.timescale, job.plan.steps[-1]).models[:1], panel, folds
-            )
+            return _run([Networks(variant.settings, panel.timescale, job.plan.steps[-1])], panel, folds)
         except InputError as error:
             return error
 
@@ -100,7 +98,7 @@ def compare(
             else:
                 _note(notes, f"{variant.name} is left out: {str(outcome).splitlines()[0]}")
             advance(1)
-        baselines = [model for name in _BASELINES for model in job.lineup.models if model.name == name]
+        baselines = [model for name in _BASELINES for model in job.lineup.baselines if model.name == name]
         names = [*(variant.name for variant in runs), *_BASELINES]
         ledgers = side_by_side([*runs.values(), _run(baselines, job.panel, folds)], names)
     advance(1)

@@ -41,9 +41,7 @@ class Forecaster:
         job = Job.of(load_prices(prices, reading), self.settings)
         targets = chosen_targets(self.settings, job.panel)
         with using(self.settings.ray):
-            *past, last = fit_with_targets(
-                job.lineup.models, targets, job.panel, [*job.plan.folds, job.plan.live]
-            )
+            *past, last = fit_with_targets(job.lineup, targets, job.panel, [*job.plan.folds, job.plan.live])
             evidence = Backtest(job, past, targets)
         marks = {name: Mark.of(job.panel.series[name]) for name in last.fold.series}
         facts = facts_of(job) | {"column": reading.get("column"), "evidence": evidence.digest}

@@ -12,7 +12,9 @@ from nextbar.engine.quantiles import QuantileHead, Response
 from nextbar.features.labels import Labels, scaled_moves
 from nextbar.features.panel import Panel
 from nextbar.features.timescales import Timescale
+from nextbar.models.courses import fit_courses
 from nextbar.models.ensemble import Ensemble
+from nextbar.models.lessons import Course
 from nextbar.models.protocol import Fold, Origins, Quantiles, State
 from nextbar.models.shortcut import Shortcut, fit_shortcut
 from nextbar.settings import LEVELS, Settings
@@ -37,12 +39,14 @@ class Networks:
         self.centred = sorted({*self.anchors, *range(1, min(reach, 2 * timescale.season) * timescale.slow)})
         self._learned = [*map(self.centred.index, self.anchors), len(self.centred)]
 
-    def fit(self, panel: Panel, folds: Sequence[Fold]) -> list[State]:
+    def fit(self, panel: Panel, folds: Sequence[Fold], alongside: Sequence[Course] = ()) -> list[State]:
+        """Any courses `alongside` train in the same population, and join the states under their names."""
         labels = Labels.joined(scaled_moves(scale, self.centred) for scale in panel.scales.values())
         shortcuts = [fit_shortcut(panel, labels, fold, self.centred) for fold in folds]
         if self.centred != self.anchors:
-            labels = Labels(*(np.ascontiguousarray(part[:, self._learned]) for part in labels))
-        states = self.ensemble.fit(panel, labels, folds, [own.only(self._learned) for own in shortcuts])
+            labels = Labels(labels.values.take(self._learned, 1), labels.known.take(self._learned, 1))
+        course = Course(self.ensemble, labels, [own.only(self._learned) for own in shortcuts])
+        states = fit_courses(panel, [course, *alongside], folds)
         return [state | shortcut._asdict() for state, shortcut in zip(states, shortcuts, strict=True)]
 
     def forecast(self, state: State, panel: Panel, fold: Fold, origins: Origins) -> Quantiles:

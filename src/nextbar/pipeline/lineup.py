@@ -29,15 +29,20 @@ _SLOW_PACE = Pace(learning=0.1, memory=150, doubt=20, patience=100)
 
 
 class Lineup(NamedTuple):
-    models: list[Model]  # the networks first
+    networks: Networks
+    baselines: list[Model]
     timescale: Timescale
 
     @classmethod
     def of(cls, settings: Settings, timescale: Timescale, reach: int) -> "Lineup":
-        models: list[Model] = [Networks(settings, timescale, reach), RandomWalk(), Garch(), Linear()]
+        baselines: list[Model] = [RandomWalk(), Garch(), Linear()]
         if timescale.slow or timescale.unit == "weekly":
-            models += [Ets(timescale.season), Theta(timescale.season)]
-        return cls(models, timescale)
+            baselines += [Ets(timescale.season), Theta(timescale.season)]
+        return cls(Networks(settings, timescale, reach), baselines, timescale)
+
+    @property
+    def models(self) -> list[Model]:
+        return [self.networks, *self.baselines]
 
     def blender(self, plan: Plan) -> Blender:
         first = (*plan.folds, plan.live)[0]

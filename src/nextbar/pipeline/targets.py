@@ -1,9 +1,7 @@
 """The walk-forward of the targets other than the close, on the close's folds, and their tables."""
 
-import copy
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -11,11 +9,12 @@ import pandas as pd
 from nextbar.data.prices import Prices
 from nextbar.features.panel import Panel
 from nextbar.models.networks import Networks
-from nextbar.models.protocol import Fold, Model, Origins, State
+from nextbar.models.protocol import Fold, Origins, State
 from nextbar.models.targets.base import Array, Columns, Target
 from nextbar.pipeline.blocks import origins_in_blocks
+from nextbar.pipeline.lineup import Lineup
 from nextbar.pipeline.tables import stamped
-from nextbar.pipeline.walk_forward import Fitted, fit_folds
+from nextbar.pipeline.walk_forward import Fitted, fit_folds, in_force
 from nextbar.progress import track
 
 
@@ -31,17 +30,17 @@ class Track:
 
 
 def fit_with_targets(
-    models: Sequence[Model], targets: Sequence[Target], panel: Panel, folds: Sequence[Fold]
+    lineup: Lineup, targets: Sequence[Target], panel: Panel, folds: Sequence[Fold]
 ) -> list[Fitted]:
     """`fit_folds`, with the targets' networks in the close's population and their states in its state."""
     prepared = [target.prepare(folds) for target in targets]
-    networks: Any = copy.copy(models[0])
-    networks.ensemble = replace(networks.ensemble, alongside=[c for courses, _ in prepared for c in courses])
-    fits = fit_folds([networks, *models[1:]], panel, folds)
+    networks = lineup.networks.fit(panel, folds, [course for courses, _ in prepared for course in courses])
     for _, states in prepared:
-        for fitted, state in zip(fits, states, strict=True):
-            fitted.states[Networks.name] |= state
-    return [replace(fitted, models=models) for fitted in fits]
+        networks = [shared | own for shared, own in zip(networks, states, strict=True)]
+    return [
+        Fitted(lineup.models, baselines.fold, {Networks.name: state} | baselines.states)
+        for state, baselines in zip(networks, fit_folds(lineup.baselines, panel, folds), strict=True)
+    ]
 
 
 def walk_target(target: Target, fits: Sequence[Fitted], start: np.datetime64) -> list[Track]:
@@ -49,8 +48,7 @@ def walk_target(target: Target, fits: Sequence[Fitted], start: np.datetime64) ->
     panel, scored = target.panel, [fitted for fitted in fits if fitted.fold.cutoff >= start]
     advance = track(f"Backtesting {target.name}", len(scored))
     pieces: dict[str, list[tuple[Array, dict[str, Array]]]] = {name: [] for name in panel.series}
-    ends = [*(fitted.fold.cutoff for fitted in scored[1:]), panel.times[-1]]
-    for fitted, until in zip(scored, np.array(ends), strict=False):
+    for fitted, until in in_force(scored, panel):
         for origins in origins_in_blocks(panel, fitted.fold, until):
             for name, own, forecasts in _by_series(target, fitted.states[Networks.name], origins):
                 pieces[name].append((own, forecasts))

@@ -36,13 +36,17 @@ def fit_folds(models: Sequence[Model], panel: Panel, folds: Sequence[Fold]) -> l
     ]
 
 
+def in_force(fits: Sequence[Fitted], panel: Panel) -> Iterator[tuple[Fitted, np.datetime64]]:
+    """Each fit, and the time when the next one takes over or the data ends."""
+    return zip(fits, [*(fitted.fold.cutoff for fitted in fits[1:]), panel.times[-1]], strict=False)
+
+
 def walk(fits: Sequence[Fitted], panel: Panel) -> Iterator[Block]:
     """Each model's forecasts, oldest fold first. Running it again gives the same ones."""
-    ends = np.array([*(fitted.fold.cutoff for fitted in fits[1:]), panel.times[-1]])
     tasks = [
-        (fitted, own)
-        for fitted, end in zip(fits, ends, strict=False)
-        for own in origins_in_blocks(panel, fitted.fold, end)
+        (fitted, origins)
+        for fitted, until in in_force(fits, panel)
+        for origins in origins_in_blocks(panel, fitted.fold, until)
     ]
     advance = track("Forecasting from every bar", len(tasks))
     results = spread(_forecast_task, [panel.portable if on_cluster() else panel], tasks)
@@ -52,7 +56,8 @@ def walk(fits: Sequence[Fitted], panel: Panel) -> Iterator[Block]:
 
 
 def _forecast_task(panel: Panel, task: tuple[Fitted, Origins]) -> dict[str, Quantiles]:
-    return task[0].forecast(panel, task[1]).quantiles
+    fitted, origins = task
+    return fitted.forecast(panel, origins).quantiles
 
 
 def blended(block: Block, blender: Blender) -> Block:

@@ -13,7 +13,7 @@ from nextbar.features.asset import Asset
 from nextbar.features.labels import Labels
 from nextbar.features.panel import Panel
 from nextbar.features.scale import Scale
-from nextbar.models.ensemble import Course
+from nextbar.models.lessons import Course
 from nextbar.models.protocol import Fold, Origins, State
 from nextbar.settings import Settings
 

@@ -12,7 +12,8 @@ from scipy.special import ndtri
 
 from nextbar.engine.quantiles import QuantileHead, Response
 from nextbar.features.labels import Labels, scaled_moves
-from nextbar.models.ensemble import Course, Ensemble
+from nextbar.models.ensemble import Ensemble
+from nextbar.models.lessons import Course
 from nextbar.models.protocol import Fold, Origins, State
 from nextbar.models.shortcut import Shortcut
 from nextbar.models.targets.base import Array, Columns, Target

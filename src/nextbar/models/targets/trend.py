@@ -13,7 +13,8 @@ from nextbar.features.long_range import long_range
 from nextbar.features.outcomes import later_moves
 from nextbar.features.panel import Panel
 from nextbar.features.scale import Scale
-from nextbar.models.ensemble import Course, Ensemble
+from nextbar.models.ensemble import Ensemble
+from nextbar.models.lessons import Course
 from nextbar.models.protocol import Fold, Origins, State
 from nextbar.models.shortcut import Shortcut, fit_shortcut
 from nextbar.models.targets.base import Array, Columns, Target, per_cent
