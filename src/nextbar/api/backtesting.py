@@ -10,7 +10,6 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from nextbar.api.job import Job
 from nextbar.api.nixtla import wide_table
@@ -32,8 +31,8 @@ from nextbar.pipeline.blocks import Block
 from nextbar.pipeline.tables import prediction_schema, prediction_tables, stamped
 from nextbar.pipeline.targets import fit_with_targets
 from nextbar.pipeline.walk_forward import Fitted, blended, walk
-from nextbar.report.files import Writer, write_csv, write_files
-from nextbar.settings import Settings, make_settings
+from nextbar.report.files import Writer, records, write_csv, write_files, write_json, write_parquet
+from nextbar.settings import QUANTILE_COLUMNS, Settings, make_settings
 from nextbar.workers import using
 
 _KEPT_BYTES = 600 * 2**20  # of quantiles; a larger backtest forecasts again when they are asked for
@@ -64,10 +63,6 @@ def run_backtest(prices: Prices, settings: Settings) -> "Backtest":
 
 def versions() -> dict[str, str]:
     return {name: version(name) for name in ("nextbar", "torch", "numba", "numpy", "pandas", "arch")}
-
-
-def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    return json.loads(table.to_json(orient="records", double_precision=15))
 
 
 class Backtest:
@@ -126,8 +121,8 @@ class Backtest:
         """The verdict and the overall scores as plain JSON, which a saved model keeps."""
         return {
             "verdict": json.loads(json.dumps(asdict(self.verdict))),
-            "overall": _records(self.overall),
-            "targets": {name: _records(own.overall) for name, own in self.targets.items()},
+            "overall": records(self.overall),
+            "targets": {name: records(own.overall) for name, own in self.targets.items()},
             "frequency": self.job.prices.frequency.label,
         }
 
@@ -163,7 +158,7 @@ class Backtest:
             "backtest.parquet": self._write_predictions,
             "scores.csv": lambda path: write_csv(self.scores, path),
             "phase_scores.csv": lambda path: write_csv(self.by_phase, path),
-            "summary.json": lambda path: path.write_text(json.dumps(self.summary, indent=2) + "\n"),
+            "summary.json": lambda path: write_json(self.summary, path),
             "report.html": self._write_page,
             **target_writers(self.targets),
         }
@@ -190,12 +185,4 @@ class Backtest:
             yield from prediction_tables(block, self.job.prices.timezone)
 
     def _write_predictions(self, path: Path) -> None:
-        schema = prediction_schema(self.job.prices.timezone)
-        # Quantiles hardly ever repeat or compress, and trying costs more than the forecasts did.
-        keys = [name for name in schema.names if not name.startswith("q")]
-        codecs = {name: "snappy" if name in keys else "none" for name in schema.names}
-        with pq.ParquetWriter(
-            path, schema, use_dictionary=keys, compression=codecs, write_statistics=keys
-        ) as file:
-            for table in self._tables():
-                file.write_table(table)
+        write_parquet(self._tables(), prediction_schema(self.job.prices.timezone), QUANTILE_COLUMNS, path)

@@ -1,7 +1,6 @@
 """Train variants of the settings on the same folds, and say which is better."""
 
 import itertools
-import json
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -32,7 +31,7 @@ from nextbar.pipeline.tables import stamped
 from nextbar.pipeline.walk_forward import fit_folds, walk
 from nextbar.progress import shown_by, track
 from nextbar.report.comparison import choice_sentence, finding_sentences, input_findings, ranking_table
-from nextbar.report.files import Writer, write_csv, write_files
+from nextbar.report.files import Writer, records, write_csv, write_files, write_json
 from nextbar.settings import make_settings
 from nextbar.workers import overlapped, using
 
@@ -143,7 +142,7 @@ class Comparison:
             "confirmed": self.confirmed,
             "winner": self.winner,
             "inputs": self.inputs,
-            "ranking": json.loads(self.table.to_json(orient="records", double_precision=15)),
+            "ranking": records(self.table),
             "forecasts": self.forecasts,
             "least_gain": self.least_gain,
             "steps": list(job.plan.steps),
@@ -160,7 +159,7 @@ class Comparison:
         """Write comparison.csv, summary.json, and best.toml for `--config`."""
         own: dict[str, Writer] = {
             "comparison.csv": partial(write_csv, self.table),
-            "summary.json": lambda path: path.write_text(json.dumps(self.summary, indent=2) + "\n"),
+            "summary.json": lambda path: write_json(self.summary, path),
         }
         write_files(Path(folder), own | config_writers(self.settings, Path(folder, "best.toml")))
 

@@ -1,6 +1,5 @@
 """A dated forecast."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -23,7 +22,7 @@ from nextbar.models.targets import chosen_targets
 from nextbar.pipeline.saving import FittedModel
 from nextbar.pipeline.tables import forecast_table
 from nextbar.pipeline.targets import live_table
-from nextbar.report.files import Writer, write_csv, write_files
+from nextbar.report.files import Writer, write_csv, write_files, write_json
 
 
 class Forecast:
@@ -124,7 +123,7 @@ class Forecast:
         tables = {"forecast": self.table, "risk": self.risk(), "phases": self.phases, **self.targets, **more}
         own: dict[str, Writer] = {
             **{f"{name}.csv": partial(write_csv, table) for name, table in tables.items()},
-            "summary.json": lambda path: path.write_text(json.dumps(self.summary, indent=2) + "\n"),
+            "summary.json": lambda path: write_json(self.summary, path),
             "report.html": partial(self._write_page, tables["risk"], tables.get("scenario"), ()),
         }
         write_files(Path(folder), (self.evidence.writers() if self.evidence else {}) | own)

@@ -1,6 +1,5 @@
 """Judge anyone's forecasts as a backtest is judged."""
 
-import json
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -23,7 +22,7 @@ from nextbar.evaluate.tables import overall_table, past_forecasts
 from nextbar.evaluate.verdict import YES, Verdict, judge
 from nextbar.options import names, validate
 from nextbar.pipeline.tables import stamped
-from nextbar.report.files import write_csv, write_files
+from nextbar.report.files import write_csv, write_files, write_json
 
 
 def score(forecasts: Any, prices: Any, **options: Any) -> "Scorecard":
@@ -130,7 +129,7 @@ class Scorecard:
         writers = {
             "scorecard.csv": lambda path: write_csv(self.scores, path),
             "outcomes.csv": lambda path: write_csv(self.outcomes, path),
-            "scorecard.json": lambda path: path.write_text(json.dumps(self.summary, indent=2) + "\n"),
+            "scorecard.json": lambda path: write_json(self.summary, path),
         }
         write_files(Path(folder), writers)
 

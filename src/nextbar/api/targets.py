@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from nextbar.api.job import Job
 from nextbar.evaluate.targets import score_target
 from nextbar.models.targets.base import Target
 from nextbar.pipeline.targets import past_table, walk_target
 from nextbar.pipeline.walk_forward import Fitted
-from nextbar.report.files import Writer, write_csv
+from nextbar.report.files import Writer, write_csv, write_parquet
 
 
 class TargetBacktest:
@@ -34,11 +34,8 @@ class TargetBacktest:
     def write_predictions(self, path: Path) -> None:
         tables = (pa.Table.from_pandas(table, preserve_index=False) for table in self._tables())
         first = next(tables)
-        keys = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
-        with pq.ParquetWriter(path, first.schema, use_dictionary=keys, write_statistics=keys) as file:
-            file.write_table(first)
-            for table in tables:
-                file.write_table(table)
+        figures = [field.name for field in first.schema if pa.types.is_floating(field.type)]
+        write_parquet(chain([first], tables), first.schema, figures, path)
 
     def _tables(self) -> Iterator[pd.DataFrame]:
         """One for each series with an outcome, or an empty one if there is none."""

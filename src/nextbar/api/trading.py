@@ -1,6 +1,5 @@
 """What trading on past forecasts would have made."""
 
-import json
 import logging
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -21,7 +20,7 @@ from nextbar.evaluate.verdict import Answer
 from nextbar.features.asset import Asset
 from nextbar.options import names, validate
 from nextbar.pipeline.tables import stamped
-from nextbar.report.files import write_csv, write_files
+from nextbar.report.files import records, write_csv, write_files, write_json
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +39,7 @@ class Trades:
     @property
     def summary(self) -> dict[str, Any]:
         """The contents of trade.json."""
-        rows = json.loads(self.performance.to_json(orient="records", double_precision=15))
+        rows = records(self.performance)
         return {"verdict": asdict(self.verdict), "performance": rows, "settings": self.settings}
 
     def save(self, folder: str | Path) -> None:
@@ -48,7 +47,7 @@ class Trades:
         writers = {
             "equity.csv": lambda path: write_csv(self.equity, path),
             "positions.csv": lambda path: write_csv(self.positions.reset_index(allow_duplicates=True), path),
-            "trade.json": lambda path: path.write_text(json.dumps(self.summary, indent=2) + "\n"),
+            "trade.json": lambda path: write_json(self.summary, path),
         }
         write_files(Path(folder), writers)
 

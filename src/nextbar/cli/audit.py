@@ -24,11 +24,12 @@ def audit(
 ) -> None:
     """Check that no forecast changes when later data does. Exits 1 if one does."""
     import nextbar
+    from nextbar.report.files import records
 
     with progress_bars():
         found = nextbar.audit(sources, cut=cut, config=config, **options)
     if as_json:
-        checks = json.loads(found.checks.to_json(orient="records"))
+        checks = records(found.checks)
         print(json.dumps({"passed": found.passed, "leaks": found.leaks, "checks": checks}, indent=2))
     else:
         results.print(plain(found))

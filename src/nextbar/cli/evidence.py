@@ -26,14 +26,14 @@ def score(file: File, sources: Sources, out: Folder = None, as_json: AsJson = Fa
     import nextbar
     from nextbar.data.findings import count
     from nextbar.report.evidence import outcome_lines
+    from nextbar.report.files import records
     from nextbar.report.terminal import score_lines, verdict_lines
 
     with progress_bars():
         card = nextbar.score(*_divide(file, sources), **options)
     _save(card, out)
     if as_json:
-        rows = json.loads(card.scores.to_json(orient="records", double_precision=15))
-        print(json.dumps(card.summary | {"scores": rows}, indent=2))
+        print(json.dumps(card.summary | {"scores": records(card.scores)}, indent=2))
         return
     for number, (model, verdict) in enumerate(card.verdicts.items()):
         if verdict.enough_data:

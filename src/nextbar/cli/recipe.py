@@ -132,6 +132,7 @@ def _run(
     home: Path | None = None,
 ) -> None:
     from nextbar.recipes import run
+    from nextbar.report.files import records
 
     if out:
         _check_folder(out, sources or [])
@@ -139,7 +140,7 @@ def _run(
         result = run(name, sources or None, model=model, **options)
     if as_json:
         ahead = result.forecast
-        rows = [] if ahead is None else json.loads(ahead.to_json(orient="records", date_format="iso"))
+        rows = [] if ahead is None else records(ahead)
         print(json.dumps(result.summary | {"forecast": rows}, indent=2))
     else:
         _show(result)

@@ -49,15 +49,12 @@ def show_evidence(summary: dict[str, Any], as_json: bool, **tables: "pd.DataFram
     import pandas as pd
 
     from nextbar.api.reporting import verdict_in
+    from nextbar.report.files import records
     from nextbar.report.targets import target_score_lines
     from nextbar.report.terminal import score_lines, verdict_lines
 
     if as_json:
-        rows = {
-            name: table.to_json(orient="records", date_format="iso", double_precision=15)
-            for name, table in tables.items()
-        }
-        print(json.dumps(summary | {name: json.loads(text) for name, text in rows.items()}, indent=2))
+        print(json.dumps(summary | {name: records(table) for name, table in tables.items()}, indent=2))
         return
     overall = pd.DataFrame(summary["overall"]).fillna(float("nan")).infer_objects()
     results.print(

@@ -12,7 +12,7 @@ import pandas as pd
 
 from nextbar.recipes.model import Model
 from nextbar.recipes.scoring import LABELS, Assessment
-from nextbar.report.files import Writer, write_csv, write_files
+from nextbar.report.files import Writer, write_csv, write_files, write_json
 
 MODEL_FILE = "model.nextbar"
 
@@ -78,7 +78,7 @@ class Result:
             f"{self.model.recipe} on {self.subject}", self.verdict, self.shown_tables, self.plots
         )
         writers: dict[str, Writer] = {
-            "summary.json": lambda path: path.write_text(json.dumps(self.summary, indent=2) + "\n"),
+            "summary.json": lambda path: write_json(self.summary, path),
             "report.html": lambda path: path.write_text(page, encoding="utf-8"),
             MODEL_FILE: self.model.write,
         }

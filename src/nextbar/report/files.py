@@ -1,12 +1,15 @@
 """Write results so that a failure leaves the earlier ones whole, and users' text stays text."""
 
+import json
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from nextbar.errors import InputError
 
@@ -45,6 +48,15 @@ def _alone_in(folder: Path) -> Iterator[None]:
         yield
 
 
+def write_json(content: dict[str, Any], path: Path) -> None:
+    path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+
+
+def records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """The rows as plain JSON: ISO times, and None for what is missing."""
+    return json.loads(table.to_json(orient="records", date_format="iso", double_precision=15))
+
+
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """ISO times, and an apostrophe before any text that a spreadsheet would run as a formula."""
     cells = pd.DataFrame({index: _as_cells(column) for index, (_, column) in enumerate(table.items())})
@@ -56,3 +68,18 @@ def _as_cells(column: pd.Series) -> pd.Series:
     if pd.api.types.is_numeric_dtype(column) or pd.api.types.is_datetime64_any_dtype(column):
         return column
     return column.astype("string").str.replace(_FORMULA_START, "'", regex=True)
+
+
+def write_parquet(
+    tables: Iterable[pa.Table], schema: pa.Schema, figures: Collection[str], path: Path
+) -> None:
+    """One table at a time. The `figures` hardly ever repeat or compress, and trying costs more than making them."""
+    import pyarrow.parquet as pq
+
+    keys = [name for name in schema.names if name not in figures]
+    codecs = {name: "snappy" if name in keys else "none" for name in schema.names}
+    with pq.ParquetWriter(
+        path, schema, use_dictionary=keys, compression=codecs, write_statistics=keys
+    ) as file:
+        for table in tables:
+            file.write_table(table)
