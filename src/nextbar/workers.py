@@ -52,10 +52,8 @@ class Cluster:
         """Once, in the object store, from which a node's workers read its arrays without copying them."""
         with self._storing:
             if id(value) not in self._stored:
-                self._stored[id(value)] = (
-                    value,
-                    self._ray.put(value),
-                )  # held, so that its id is not used again
+                # The value is held too, so that its id is not used again.
+                self._stored[id(value)] = value, self._ray.put(value)
             self._stored.move_to_end(id(value))
             if len(self._stored) > _SHARED_AT_ONCE:
                 self._stored.popitem(last=False)

@@ -32,8 +32,8 @@ class Job:
         panel = make_panel(prices, settings, covariates)
         start = None if settings.start is None else moment_of(settings.start, "--start", prices.timezone)
         plan = make_plan(panel, settings, start, prices.frequency.label)
-        notes = []
-        if short := [name for name in panel.series if name not in set(plan.live.series)]:
+        notes, joined = [], set(plan.live.series)
+        if short := [name for name in panel.series if name not in joined]:
             notes.append(f"Left out for having fewer than {plan.bars_to_join} bars: {some(short)}.")
             logger.info(notes[-1])
         return cls(

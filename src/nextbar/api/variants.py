@@ -10,7 +10,7 @@ from nextbar.api.inputs import FUNCTION, WITH, choose_groups, load_covariates, m
 from nextbar.data.prices import Prices
 from nextbar.features.drivers import Covariate
 from nextbar.features.groups import Columns, Group, View
-from nextbar.features.panel import Panel
+from nextbar.features.panel import Panel, ScaledPanel
 from nextbar.features.scale import Scale
 from nextbar.options import names
 from nextbar.settings import Settings, make_settings
@@ -86,10 +86,10 @@ class SharedInputs:
             name: _remembered(group, self._columns.setdefault((scale, name, variant.source_of(name)), {}))
             for name, group in variant.groups.items()
         }
-        panel = replace(self._assets[events], groups=groups)
+        series, timescale = self._assets[events].series, self._assets[events].timescale
         if scale not in self._scales:
-            self._scales[scale] = panel.scales
-        vars(panel)["scales"] = self._scales[scale]
+            self._scales[scale] = Panel(series, timescale, groups).scales
+        panel = ScaledPanel(series, timescale, groups, self._scales[scale])
         self._latest = variant.inputs, panel
         return panel
 

@@ -1,7 +1,7 @@
 """The series that are modelled together, and the networks' view of them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ class Inputs(NamedTuple):
 
 @dataclass(frozen=True)
 class Panel:
-    """Series in order of first bar: not the files' order, a later listing or a later name moves one."""
+    """Series in order of first bar, so that neither the files' order nor a later listing moves one."""
 
     series: dict[str, Asset]
     timescale: Timescale
@@ -59,9 +59,7 @@ class Panel:
     @cached_property
     def portable(self) -> "Panel":
         """For another machine: the inputs as worked out here, without the functions that made them."""
-        copy = Panel(self.series, self.timescale, {})
-        vars(copy).update(inputs=self.inputs, scales=self.scales, times=self.times)
-        return copy
+        return _FinishedPanel(self.series, self.timescale, {}, self.scales, self.inputs, self.times)
 
     @cached_property
     def times(self) -> NDArray[np.datetime64]:
@@ -109,10 +107,22 @@ class Panel:
             labels, matrix = [label for label, _ in named], np.stack([column for _, column in named], axis=1)
             if values is None:
                 values = np.empty((sum(map(len, self)), len(named)), np.float32)
-            values[start : start + len(matrix)] = np.where(
-                np.isfinite(matrix), matrix.clip(-_LIMIT, _LIMIT), 0
-            )
-            given, time = values[start : start + len(matrix)] != 0, self.series[name].history.time
+            rows = values[start : start + len(matrix)]
+            rows[:] = np.where(np.isfinite(matrix), matrix.clip(-_LIMIT, _LIMIT), 0)
+            given, time = rows != 0, self.series[name].history.time
             firsts.append(np.where(given.any(axis=0), time[given.argmax(axis=0)], np.datetime64("NaT", "us")))
         directional = np.array([self.groups[label].directional for label in labels])
         return Inputs(np.asarray(values), tuple(labels), directional, np.fmin.reduce(firsts))
+
+
+@dataclass(frozen=True)
+class ScaledPanel(Panel):
+    """A panel that is given its scales, which another has already worked out."""
+
+    scales: dict[str, Scale] = field()
+
+
+@dataclass(frozen=True)
+class _FinishedPanel(ScaledPanel):
+    inputs: Inputs = field()
+    times: NDArray[np.datetime64] = field()
