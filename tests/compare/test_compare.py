@@ -55,7 +55,7 @@ def test_shared_work_is_done_once_and_blank_groups_are_skipped(monkeypatch):
     monkeypatch.setitem(DEFAULT_GROUPS, "returns", counted)
     monkeypatch.setattr(Garch, "fit", lambda *arguments: calls.update(["garch"]) or fit(*arguments))
     result = nextbar.compare(planted()[0], "features", features="-ranges", vary="seed=1", **QUICK)
-    assert calls == {"garch": 1, "returns": 2}  # once more in the units of `ranges`, before that proves blank
+    assert calls == {"garch": 1, "returns": 3}  # once for each scale: the base's, with ranges, and with phases
     assert not {"ranges", "volume", "candle", "delivery"} & set(result.inputs)
     assert "volume, ranges, delivery" in result.summary["notes"][-1]
 
