@@ -35,7 +35,7 @@ from nextbar.report.files import Writer, records, write_csv, write_files, write_
 from nextbar.settings import QUANTILE_COLUMNS, Settings, make_settings
 from nextbar.workers import using
 
-_KEPT_BYTES = 600 * 2**20  # of quantiles; a larger backtest forecasts again when they are asked for
+_KEPT_BYTES = 400 * 2**20  # of quantiles; a larger backtest forecasts again when they are asked for
 
 
 def backtest(prices: Any, *, config: str | Path | None = None, **options: Any) -> "Backtest":

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from nextbar.evaluate.ledger import Ledger, Ledgers, all_steps, at_step
 from nextbar.evaluate.pool import Pool, across_steps
 from nextbar.evaluate.significance import SIGNIFICANCE, Floats, holm
+from nextbar.features.panel import all_times
 
 BETTER, WORSE, SAME, UNKNOWN = "better", "worse", "no reliable difference", "too little data"
 # Another seed alone can move the loss by 0.1%, and by more with fewer networks or dates than these.
@@ -130,7 +131,7 @@ class Ranking:
 
 def split_date(ledgers: Ledgers, refits: Sequence[np.datetime64]) -> np.datetime64:
     """The refit nearest the middle of the forecasts, or the middle itself if none is near."""
-    times = np.unique(np.concatenate([ledger.time for ledger in ledgers.values()]))
+    times = all_times([ledger.time for ledger in ledgers.values()])
     shares = np.abs(times.searchsorted(np.array(refits)) / len(times) - 0.5)
     return refits[int(shares.argmin())] if shares.min() <= 0.5 - _SMALLEST_PART else times[len(times) // 2]
 

@@ -1,6 +1,6 @@
 """All the series at one step, scored and tested together."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -128,8 +128,13 @@ def _spearman(first: NDArray[Any], second: NDArray[Any]) -> Floats:
 
 def pools(ledgers: Ledgers, chosen: Mapping[str, NDArray[np.bool_]] | None = None) -> list[Pool]:
     """One for each step that has outcomes, shortest first."""
+    return list(each_pool(ledgers, chosen))
+
+
+def each_pool(ledgers: Ledgers, chosen: Mapping[str, NDArray[np.bool_]] | None = None) -> Iterator[Pool]:
+    """One at a time, since choosing origins copies them."""
     cut = (at_step(ledgers, step, chosen) for step in all_steps(ledgers))
-    return [Pool(list(own.values())) for own in cut if own]
+    return (Pool(list(own.values())) for own in cut if own)
 
 
 def across_steps(p_values: ArrayLike) -> Floats:

@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
+from nextbar.features.panel import all_times
+
 Floats = NDArray[np.float64]
 
 SIGNIFICANCE = 0.05
@@ -54,7 +56,7 @@ class Dates:
     """The dates of several series together. Each series' own are strictly increasing."""
 
     def __init__(self, times: Sequence[NDArray[Any]]) -> None:
-        self.times = np.unique(np.concatenate(times))
+        self.times = all_times(times)
         self.places = [as_slice(self.times.searchsorted(own)) for own in times]
         spans = [np.ptp(self.times.searchsorted(own[[0, -1]])) + 1 for own in times if len(own)]
         # Above 1 where calendars differ, and a series' bar then spans several of these dates.

@@ -1,6 +1,6 @@
 """The evidence as plain tables, for the terminal and the report. Without outcomes they have no rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from nextbar.evaluate.ledger import BOUNDS, RANGES, Ledger, Ledgers, all_steps, at_step
-from nextbar.evaluate.pool import FEWEST_TO_RANK, Pool, across_steps, pools
+from nextbar.evaluate.pool import FEWEST_TO_RANK, Pool, across_steps, each_pool, pools
 from nextbar.evaluate.scores import RIVALS
 from nextbar.features.asset import Asset
 
@@ -38,7 +38,7 @@ def scores_by(ledgers: Ledgers, labels: Mapping[str, ArrayLike], name: str = "la
     arrays = {series: np.asarray(own) for series, own in labels.items() if series in ledgers}
     distinct = {label for own in arrays.values() for label in pd.unique(own) if not pd.isna(label)}
     tables = {
-        label: _overall(pools(ledgers, {series: own == label for series, own in arrays.items()}))
+        label: _overall(each_pool(ledgers, {series: own == label for series, own in arrays.items()}))
         for label in sorted(distinct)
     }
     filled = {label: table for label, table in tables.items() if len(table)} or {None: _overall([])}
@@ -99,12 +99,13 @@ def past_forecasts(ledger: Ledger, asset: Asset, step: int) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _overall(steps: list[Pool]) -> pd.DataFrame:
-    rivals = baselines(steps[0].models) if steps else RIVALS
+def _overall(steps: Iterable[Pool]) -> pd.DataFrame:
+    parts = list(map(_rows, steps))
+    rivals = baselines(parts[0]["model"]) if parts else RIVALS
     ratios = [f"vs_{rival}{ending}" for rival in rivals for ending in ("", "_p")]
     keys = ["step", "model", "forecasts", "independent"]
     columns = [*keys, *ratios, *_AVERAGES, "direction_p", "rank_ic", "rank_ic_p"]
-    table = _stacked([_rows(pool) for pool in steps], columns)
+    table = _stacked(parts, columns)
     claims = [name for name in columns if name.endswith("_p")]
     for rows in table.groupby("model").indices.values():
         table.loc[rows, claims] = table.loc[rows, claims].apply(across_steps)

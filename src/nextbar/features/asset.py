@@ -44,6 +44,7 @@ class Asset:
         unit = np.where(bar - latest_bad < _BARS_WITHOUT_LOGS, np.where(typical > 0, typical, 1), np.nan)
         change = _move(trailing.lagged(level), level, unit)
         pattern = Pattern(history, change, timescale, schedule or Schedule())
+        shares, unit = map(trailing.compact, (shares, unit))
         return cls(
             history,
             timescale,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,7 +64,7 @@ class Panel:
     @cached_property
     def times(self) -> NDArray[np.datetime64]:
         """Every time at which any series has a bar."""
-        return np.unique(np.concatenate([asset.history.time for asset in self]))
+        return all_times([asset.history.time for asset in self])
 
     @cached_property
     def starts(self) -> dict[str, int]:
@@ -126,3 +126,9 @@ class ScaledPanel(Panel):
 class _FinishedPanel(ScaledPanel):
     inputs: Inputs = field()
     times: NDArray[np.datetime64] = field()
+
+
+def all_times(each: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """The sorted union of sorted times. Merging is many times faster than `np.unique`, which hashes."""
+    merged = np.sort(np.concatenate(each), kind="stable")
+    return merged[np.append(True, merged[1:] != merged[:-1])[: len(merged)]]

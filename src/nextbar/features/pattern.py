@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from nextbar.data.history import History
 from nextbar.engine.cpu.jit import kernel
 from nextbar.features.timescales import Timescale
-from nextbar.features.trailing import Floats, average, lagged
+from nextbar.features.trailing import Floats, average, compact, lagged
 
 Times = NDArray[np.datetime64]
 
@@ -55,7 +55,7 @@ class Pattern:
     @cached_property
     def factor(self) -> Floats:
         """[bar]: its usual size against an ordinary bar's, as known before it."""
-        return self._walk(self.history.time, len(self.history), len(self.history), (1,))[0]
+        return compact(self._walk(self.history.time, len(self.history), len(self.history), (1,))[0])
 
     def bars_ahead(self, origins: NDArray[np.int64], steps: Sequence[int]) -> Floats:
         """[origin step]: how many ordinary bars' worth of variance the next bars hold. Origins are in order."""

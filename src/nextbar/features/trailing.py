@@ -29,6 +29,12 @@ def lagged(values: Floats, bars: int = 1, fill: float = np.nan) -> Floats:
     return shifted
 
 
+def compact(values: Floats) -> Floats:
+    """The same values, in no memory if they are all alike, as several of a series' arrays usually are."""
+    alike = (values == values[0]).all() or np.isnan(values).all()
+    return np.broadcast_to(values[0], values.shape) if alike else values
+
+
 def volatility(changes: Floats, halflife: float) -> tuple[Floats, Floats]:
     """The recent and the long-run root mean square change. A lone jump barely moves either."""
     recent, long_run = _volatility(np.array(changes), 0.5 ** (1 / halflife), 0.5 ** (1 / (SLOW * halflife)))

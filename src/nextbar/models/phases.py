@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 
 import numba
 import numpy as np
+from numpy.typing import NDArray
 
 from nextbar.engine.cpu.jit import kernel
 from nextbar.features.asset import Asset
@@ -30,9 +31,9 @@ _GUESSES = np.array([[[0, 0], [0.5, 2], [0.97, 0.95]], [[0.4, -0.4], [0.9, 0.9],
 class Phases(NamedTuple):
     """By bar; NaN before the first fit."""
 
-    turbulent: Floats  # the probability
-    expected: Floats  # the next change that the phases imply, beyond the average one
-    spread: Floats  # and its size
+    turbulent: NDArray[np.float32]  # the probability
+    expected: NDArray[np.float32]  # the next change that the phases imply, beyond the average one
+    spread: NDArray[np.float32]  # and its size
 
     @classmethod
     def of(cls, asset: Asset) -> "Phases":
@@ -44,7 +45,7 @@ class Phases(NamedTuple):
     def _walk(cls, asset: Asset) -> "Phases":
         limit = _JUMP * np.maximum(lagged(asset.volatility), asset.long_run_volatility)
         changes = np.nan_to_num(asset.change.clip(-limit, limit) / asset.pattern.factor)
-        turbulent, expected, spread = np.full((3, len(asset)), np.nan)
+        turbulent, expected, spread = np.full((3, len(asset)), np.nan, np.float32)
         known = asset.timescale.bars_needed(asset.timescale.steps[1])
         while known <= len(asset):
             first, until = max(1, known - _MOST_BARS), math.ceil(known * _REFIT_GROWTH)
