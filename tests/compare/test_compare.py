@@ -49,13 +49,24 @@ def test_each_variant_scores_as_its_own_backtest_does():
         assert (own[name], own["garch"]) == pytest.approx((alone["network"], alone["garch"]), rel=1e-6)
 
 
+def test_the_order_of_covariates_changes_no_score():
+    prices, driver = planted(bars=400)
+    backwards = [driver.assign(series="z"), planted(seed=1, bars=400)[1]]
+    own = losses(nextbar.compare(prices, vary="seed=1", covariates=backwards, **QUICK))
+    alone = backtest_losses(prices, covariates=backwards, **QUICK)
+    assert own["base"] == pytest.approx(alone["network"], rel=1e-6)
+
+
 def test_shared_work_is_done_once_and_blank_groups_are_skipped(monkeypatch):
     calls, group, fit = Counter(), DEFAULT_GROUPS["returns"], Garch.fit
     counted = group._replace(columns=lambda view: calls.update(["returns"]) or group.columns(view))
     monkeypatch.setitem(DEFAULT_GROUPS, "returns", counted)
     monkeypatch.setattr(Garch, "fit", lambda *arguments: calls.update(["garch"]) or fit(*arguments))
     result = nextbar.compare(planted()[0], "features", features="-ranges", vary="seed=1", **QUICK)
-    assert calls == {"garch": 1, "returns": 3}  # once for each scale: the base's, with ranges, and with phases
+    assert calls == {
+        "garch": 1,
+        "returns": 3,
+    }  # once for each scale: the base's, with ranges, and with phases
     assert not {"ranges", "volume", "candle", "delivery"} & set(result.inputs)
     assert "volume, ranges, delivery" in result.summary["notes"][-1]
 

@@ -35,12 +35,15 @@ WITH, COLUMN, FUNCTION = "with ", "column ", "function "
 
 
 def make_panel(prices: Prices, settings: Settings, covariates: Mapping[str, Covariate]) -> Panel:
-    groups = choose_groups(prices, settings.features) | {
-        WITH + name: own.group() for name, own in sorted(covariates.items())
-    }
+    groups = input_groups(prices, settings, covariates)
     events = read_events(settings.events, list(prices.bars), prices.timezone) if settings.events else {}
     schedule = Schedule(prices.frequency.step, prices.future_times, events)
     return Panel.of(prices.histories, TIMESCALES[prices.frequency.unit], groups, schedule)
+
+
+def input_groups(prices: Prices, settings: Settings, covariates: Mapping[str, Covariate]) -> dict[str, Group]:
+    outside = {WITH + name: covariates[name].group() for name in sorted(covariates)}
+    return choose_groups(prices, settings.features) | outside
 
 
 def choose_groups(prices: Prices, features: tuple[Any, ...]) -> dict[str, Group]:

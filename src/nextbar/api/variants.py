@@ -6,7 +6,7 @@ from functools import cached_property
 from os import PathLike
 from typing import Any
 
-from nextbar.api.inputs import FUNCTION, WITH, choose_groups, load_covariates, make_panel
+from nextbar.api.inputs import FUNCTION, WITH, input_groups, load_covariates, make_panel
 from nextbar.data.prices import Prices
 from nextbar.features.drivers import Covariate
 from nextbar.features.groups import Columns, Group, View
@@ -40,8 +40,7 @@ class Variant:
 
     @cached_property
     def groups(self) -> dict[str, Group]:
-        outside = {WITH + name: own.group() for name, own in self.covariates.items()}
-        return choose_groups(self.prices, self.settings.features) | outside
+        return input_groups(self.prices, self.settings, self.covariates)
 
     @property
     def functions(self) -> tuple[Any, ...]:
