@@ -54,7 +54,7 @@ def test_the_order_of_covariates_changes_no_score():
     backwards = [driver.assign(series="z"), planted(seed=1, bars=400)[1]]
     own = losses(nextbar.compare(prices, vary="seed=1", covariates=backwards, **QUICK))
     alone = backtest_losses(prices, covariates=backwards, **QUICK)
-    assert own["base"] == pytest.approx(alone["network"], rel=1e-6)
+    assert own["seed=0"] == pytest.approx(alone["network"], rel=1e-6)
 
 
 def test_shared_work_is_done_once_and_blank_groups_are_skipped(monkeypatch):
