@@ -15,7 +15,7 @@ NEEDS_THE_NETWORK = {"fetch.md"}
 
 
 def python_in(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    return re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_and_links_exist(page):
-    text = page.read_text()
+    text = page.read_text("utf-8")
     for line in re.findall(r"(?m)(?:^|`)nextbar ([a-z][^`#\n]*)", text):
         words, command = shlex.split(line.rstrip("\\")), typer.main.get_command(app)
         while hasattr(command, "commands") and words and words[0].islower():
@@ -41,6 +41,9 @@ def test_commands_and_links_exist(page):
         flags = {
             flag for parameter in command.params for flag in (*parameter.opts, *parameter.secondary_opts)
         }
-        assert {word.partition("=")[0].replace("_", "-") for word in words if word.startswith("--")} <= {*flags, "--help"}, line
+        assert {word.partition("=")[0].replace("_", "-") for word in words if word.startswith("--")} <= {
+            *flags,
+            "--help",
+        }, line
     for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
         assert (page.parent / target).exists(), target

@@ -38,7 +38,20 @@ def test_a_missing_extra_says_what_to_install(module, flags, extra, tmp_path, ca
 def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     """As in a read-only install with a read-only home: Numba may use only a folder that cannot exist."""
     (tmp_path / "file").touch()
-    nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": str(tmp_path / "file/cache")}
+    nowhere = {
+        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
+        "NUMBA_CACHE_DIR": str(tmp_path / "file/cache"),
+    }
     script = "from nextbar.features.trailing import average; print(average([1.0, 4.0], 1)[1])"
-    run = subprocess.run([sys.executable, "-c", script], env=os.environ | nowhere, capture_output=True, text=True)
+    run = subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | nowhere, capture_output=True, text=True
+    )
     assert run.stdout.strip() == "3.0", run.stderr
+
+
+def test_output_survives_an_encoding_that_lacks_its_characters(tmp_path):
+    bars(days=50).assign(Symbol="日経 225").to_csv(tmp_path / "prices.csv", index=False)
+    arguments = [sys.executable, "-m", "nextbar", "inspect", tmp_path / "prices.csv"]
+    run = subprocess.run(arguments, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True)
+    assert run.returncode == 0, run.stderr
+    assert b"?? 225" in run.stdout

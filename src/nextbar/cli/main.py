@@ -1,7 +1,9 @@
 """The `nextbar` command: its subcommands, and how errors and notes reach the user."""
 
 import gc
+import io
 import sys
+from typing import cast
 
 import typer
 
@@ -41,6 +43,8 @@ def run() -> None:
     # Importing PyTorch and the rest makes a million long-lived objects. Searching them for garbage, again
     # and again and then at exit, would take a fifth of a short run.
     gc.set_threshold(200_000)
+    # Redirected output on Windows has a code page that lacks most characters.
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="replace")
     try:
         main()
     finally:
