@@ -94,7 +94,7 @@ def _columns(view: View) -> Columns:
     return {"turbulent": 0.6 * phases.turbulent - 0.2, "expected": 1.5 * phases.expected / view.usual}
 
 
-PHASES = Group(_columns, volatility=lambda asset: Phases.of(asset).spread)
+PHASES = Group(_columns, volatility=lambda asset: Phases.of(asset).spread.astype(float))
 
 
 @kernel(numba.float64[:, ::1], numba.float64[::1], numba.float64[::1], numba.int64)
