@@ -15,7 +15,7 @@ from nextbar.models.protocol import Fold
 from nextbar.models.shortcut import Shortcut
 
 # Training lasts longer, and moves faster, with the number of bars to learn from.
-_ITERATIONS = {700: 20, 20_000: 105, 250_000: 500}
+_ITERATIONS = {700: 20, 5000: 52, 20_000: 150, 250_000: 500}
 _RATES = {20_000: 0.005, 100_000: 0.02}
 _HELD_OUT = 0.15  # of a fold's dates, when stopping early
 

@@ -18,7 +18,7 @@ from nextbar.features.panel import Panel
 from nextbar.features.trailing import Floats
 from nextbar.models.protocol import Fold
 
-_MEMORY, _HALFLIFE = 3000, 1000  # bars; what moved fast markets long ago no longer does
+_MEMORY, _HALFLIFE = 3000, 500  # bars; what moved fast markets long ago no longer does
 _MOST_ROWS = 150_000
 _PROOF, _SHRINKAGE, _MOST_INPUTS = 3.6, 2.5, 5  # t statistics: to enter, and the part put down to luck
 _PENALTY = 10.0  # in dates' worth of evidence for a slope of zero, at one step
