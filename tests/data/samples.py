@@ -1,13 +1,8 @@
 """Generated prices for the reader's tests."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
-import pytest
 
-SHARED = Path(__file__).parents[3] / "shared" / "data"
-needs_real_files = pytest.mark.skipif(not SHARED.is_dir(), reason="the real price files are not here")
 FIELDS = ("time", "close", "open", "high", "low", "volume", "adjustment")
 PRICES = ["Open", "High", "Low", "Close"]
 

@@ -5,12 +5,13 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from samples import SHARED, needs_shared_data
 
-from data.samples import SHARED, assert_same_bars, days, needs_real_files
+from data.samples import assert_same_bars, days
 from nextbar.data.options import ReadOptions
 from nextbar.data.reader import load
 
-pytestmark = needs_real_files
+pytestmark = needs_shared_data
 EXPECTED = json.loads((SHARED / "vendors/expected.json").read_text("utf-8")) if SHARED.is_dir() else {}
 OTHERS = sorted([*SHARED.glob("seeds/*"), *SHARED.glob("markets/*")])
 

@@ -2,11 +2,11 @@
 
 import gzip
 import json
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from samples import SHARED
 from scipy.stats import norm
 from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 
@@ -20,7 +20,7 @@ from nextbar.models.smoothing import BETA, GAMMA, LEVEL, PHI, SEASON, TREND, err
 from nextbar.models.theta import Theta
 from nextbar.settings import LEVELS
 
-M3 = Path(__file__).parents[3] / "shared/data/benchmarks/m3.json.gz"
+M3 = SHARED / "benchmarks/m3.json.gz"
 STEPS = tuple(range(1, 19))
 MEDIAN = LEVELS.index(0.5)
 PATTERN = np.array([3, -1, 0, 2, -4, 1, 5, -2, 0, -3, 1, -2.0])

@@ -1,8 +1,7 @@
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
+from samples import SHARED
 
 
 @pytest.fixture(scope="session")
@@ -33,7 +32,7 @@ def tiny():
 
 @pytest.fixture
 def seeds():
-    folder = Path(__file__).parents[3] / "shared/data/seeds"
+    folder = SHARED / "seeds"
     if not folder.is_dir():
         pytest.skip("needs the real price files")
     return folder

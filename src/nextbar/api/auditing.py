@@ -20,6 +20,7 @@ from nextbar.options import take
 from nextbar.pipeline.tables import stamped
 from nextbar.settings import make_settings
 
+_COLUMNS = ["test", "target", "model", "forecasts", "changed"]
 _TAMPERINGS: dict[str, Callable[..., pd.DataFrame]] = {
     "altered": with_other_future,
     "removed": without_future,
@@ -28,14 +29,18 @@ _TAMPERINGS: dict[str, Callable[..., pd.DataFrame]] = {
 
 @dataclass(frozen=True)
 class Audit:
+    """Whether any forecast changed when later data did. It prints as plain words."""
+
     checks: pd.DataFrame
     """A row per test, target and model: how many earlier `forecasts` were compared, and how many `changed`."""
     leaks: tuple[str, ...]
     """The inputs that were seen to depend on later data."""
     cut: pd.Timestamp | None = None
+    """The last time left as it was. None if a feature was caught before any forecast."""
 
     @property
     def passed(self) -> bool:
+        """True if no forecast and no input changed."""
         return not self.leaks and not self.checks["changed"].any()
 
     def __str__(self) -> str:
@@ -71,10 +76,9 @@ def audit(prices: Any, *, cut: Any = None, config: str | Path | None = None, **o
                 compared = changed_forecasts(before.predictions, after.predictions, stamp)
                 checks.append(compared.assign(test=test, target=target))
     except LookAheadError as error:
-        return Audit(
-            pd.DataFrame(columns=["test", "target", "model", "forecasts", "changed"]), (f"T{str(error)[1:]}",)
-        )
-    table = pd.concat(checks, ignore_index=True)[["test", "target", "model", "forecasts", "changed"]]
+        message = str(error)
+        return Audit(pd.DataFrame(columns=_COLUMNS), (message[0].upper() + message[1:],))
+    table = pd.concat(checks, ignore_index=True)[_COLUMNS]
     return Audit(table, tuple(f"The input {name} changed too." for name in sorted(leaks)), stamp)
 
 

@@ -128,6 +128,7 @@ class Backtest:
 
     @property
     def scored_fits(self) -> list[Fitted]:
+        """Those from the start on. Earlier ones only give the blend a record."""
         return [fitted for fitted in self._fits if fitted.fold.cutoff >= self.job.plan.start]
 
     def __repr__(self) -> str:
@@ -137,7 +138,7 @@ class Backtest:
         return f"<Backtest of {some(sorted(self.ledgers))}: {scope}>\n{self.verdict}"
 
     def _repr_html_(self) -> str:
-        from nextbar.api.cells import backtest_cell
+        from nextbar.api.notebook import backtest_cell
 
         return backtest_cell(self)
 
@@ -150,10 +151,11 @@ class Backtest:
         write_files(Path(path).parent, {Path(path).name: partial(self._write_page, series=series)})
 
     def save(self, folder: str | Path) -> None:
-        """Write backtest.parquet, scores.csv, summary.json and report.html."""
+        """Write backtest.parquet, scores.csv, phase_scores.csv, summary.json, report.html and any targets' files."""
         write_files(Path(folder), self.writers())
 
     def writers(self) -> dict[str, Writer]:
+        """What `save` writes, by file name, so that a forecast can write it along with its own."""
         return {
             "backtest.parquet": self._write_predictions,
             "scores.csv": lambda path: write_csv(self.scores, path),
@@ -173,6 +175,7 @@ class Backtest:
         return (block for block in blocks if block.fold.cutoff >= self.job.plan.start)
 
     def _first_walk(self) -> Iterator[Block]:
+        """It gives the blender its record, and keeps the blocks unless they grow too large."""
         size = 0
         for block in self._walk(self.blender):
             size += sum(quantiles.nbytes for quantiles in block.quantiles.values())

@@ -118,12 +118,23 @@ class Comparison:
         inputs = {own.name: (own.subject, own.adds) for own in variants if own.subject}
         chosen = variants[ranking.pick if ranking.confirmed else 0]
 
-        self.forecasts, self.least_gain = sum(map(len, ledgers.values())), ranking.least_gain
         self.table = ranking_table(ranking, names)
-        self.inputs = input_findings(self.table, inputs)  # each "useful", "harmful", or neither
+        """A row per variant and baseline, with its loss against the base's."""
+        self.inputs = input_findings(self.table, inputs)
+        """Whether each input that a variant adds or leaves out is "useful", "harmful" or neither."""
         self.sentences = [*finding_sentences(self.table, inputs), choice_sentence(ranking, names)]
         self.verdict = "\n".join(self.sentences)
-        self.winner, self.settings, self.confirmed = chosen.name, chosen.settings, ranking.confirmed
+        """The findings and the choice, in plain words."""
+        self.confirmed = ranking.confirmed
+        """Whether the variant picked on the earlier forecasts also won on the later ones."""
+        self.winner = chosen.name
+        """The name of that variant if so, and otherwise of the base."""
+        self.settings = chosen.settings
+        """The winner's."""
+        self.forecasts = sum(map(len, ledgers.values()))
+        """How many origins each variant forecast from, over all the series."""
+        self.least_gain = ranking.least_gain
+        """The share of the loss below which a difference is put down to the seed."""
 
     def __repr__(self) -> str:
         return self.verdict

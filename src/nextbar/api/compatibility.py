@@ -18,6 +18,7 @@ from nextbar.settings import Settings
 
 logger = logging.getLogger(__name__)
 
+# The groups that use each column of a file.
 _USERS = {
     "high": ("ranges", "candle"),
     "low": ("ranges", "candle"),

@@ -33,7 +33,8 @@ def config_writers(settings: Settings, path: Path) -> dict[str, Writer]:
             writers[file] = partial(write_csv, load(item).table)
             return str(path.with_name(file).absolute())
         if not isinstance(item, str | int | float):
-            return missing.append(f"{name} {describe(item)!r}")
+            missing.append(f"{name} {describe(item)!r}")
+            return None
         return item
 
     for name in names(Settings):

@@ -26,6 +26,8 @@ from nextbar.report.files import Writer, write_csv, write_files, write_json
 
 
 class Forecast:
+    """Quantiles of each series' coming prices, from its last bar. `Forecaster.predict` makes one."""
+
     def __init__(
         self,
         model: FittedModel,
@@ -86,7 +88,7 @@ class Forecast:
         return f"<Forecast of {some(series)}: {count(horizon, 'bar')} ahead>\n{rows}"
 
     def _repr_html_(self) -> str:
-        from nextbar.api.cells import forecast_cell
+        from nextbar.api.notebook import forecast_cell
 
         return forecast_cell(self)
 
@@ -119,7 +121,10 @@ class Forecast:
         write_files(Path(path).parent, {Path(path).name: page})
 
     def save(self, folder: str | Path, **more: pd.DataFrame) -> None:
-        """Write forecast.csv, summary.json, report.html, the backtest's files, and a CSV file for each of `more`."""
+        """Write summary.json, report.html, the backtest's files, and the tables as CSV.
+
+        Those are forecast.csv, risk.csv, phases.csv, and one for each target and each of `more`.
+        """
         tables = {"forecast": self.table, "risk": self.risk(), "phases": self.phases, **self.targets, **more}
         own: dict[str, Writer] = {
             **{f"{name}.csv": partial(write_csv, table) for name, table in tables.items()},

@@ -45,10 +45,8 @@ class Forecaster:
             evidence = Backtest(job, past, targets)
         marks = {name: Mark.of(job.panel.series[name]) for name in last.fold.series}
         facts = facts_of(job) | {"column": reading.get("column"), "evidence": evidence.digest}
-        self.evidence, self._model = (
-            evidence,
-            FittedModel(self.settings, Live(last, evidence.blender, marks, job.plan.bars_to_join), facts),
-        )
+        live = Live(last, evidence.blender, marks, job.plan.bars_to_join)
+        self.evidence, self._model = evidence, FittedModel(self.settings, live, facts)
         return self
 
     def predict(self, prices: Any = None, **options: Any) -> Forecast:

@@ -18,6 +18,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Job:
+    """All that is settled before any fitting: the inputs, the folds and the models."""
+
     prices: Prices
     panel: Panel
     covariates: dict[str, Covariate]

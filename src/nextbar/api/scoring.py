@@ -20,7 +20,7 @@ from nextbar.evaluate.outside import copies_the_past, outside_ledgers, too_good
 from nextbar.evaluate.scores import score_table
 from nextbar.evaluate.tables import overall_table, past_forecasts
 from nextbar.evaluate.verdict import YES, Verdict, judge
-from nextbar.options import names, validate
+from nextbar.options import take, validate
 from nextbar.pipeline.tables import stamped
 from nextbar.report.files import write_csv, write_files, write_json
 
@@ -39,8 +39,8 @@ def load_forecasts(
     source: Any, prices: Any, options: dict[str, Any], in_folders: str
 ) -> tuple[Forecasts, list[str], Prices]:
     """The forecasts on the prices' bars, and the models among them that are asked about."""
-    reading = {name: value for name, value in options.items() if name in names(ReadOptions)}
-    chosen = validate(FileOptions, {name: value for name, value in options.items() if name not in reading})
+    reading = take(ReadOptions, options)
+    chosen = validate(FileOptions, options)
     table = getattr(source, "predictions" if hasattr(source, "ledgers") else "table", None)
     source = table if isinstance(table, pd.DataFrame) else source  # a Backtest or a Forecast
     frame = read_forecasts(source, validate(ReadOptions, reading), chosen.model, in_folders)

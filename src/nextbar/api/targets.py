@@ -17,6 +17,8 @@ from nextbar.report.files import Writer, write_csv, write_parquet
 
 
 class TargetBacktest:
+    """What `Backtest.targets` holds for each name."""
+
     def __init__(self, target: Target, job: Job, fits: Sequence[Fitted]) -> None:
         self._target, self._timezone = target, job.prices.timezone
         self._tracks = walk_target(target, fits, job.plan.start)

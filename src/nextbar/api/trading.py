@@ -18,7 +18,7 @@ from nextbar.evaluate.significance import Dates
 from nextbar.evaluate.trading import Account, Market, against_holding, drawdown, performance
 from nextbar.evaluate.verdict import Answer
 from nextbar.features.asset import Asset
-from nextbar.options import names, validate
+from nextbar.options import take, validate
 from nextbar.pipeline.tables import stamped
 from nextbar.report.files import records, write_csv, write_files, write_json
 
@@ -27,14 +27,18 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Trades:
+    """A strategy's record beside buy-and-hold. `trade` makes one."""
+
     performance: pd.DataFrame
     """A row for the strategy and one for buy-and-hold: return, drawdown, turnover, Sharpe and its 95% interval."""
     verdict: Answer
+    """Whether it beat buy-and-hold by more than luck. Prints as plain words."""
     equity: pd.DataFrame = field(repr=False)
     """A row per bar: what 1 has grown to, the drawdown and the turnover, beside buy-and-hold."""
     positions: pd.DataFrame = field(repr=False)
     """A row per bar and a column per series: its share of the money after that bar's trades."""
     settings: dict[str, Any] = field(repr=False)
+    """The rules of trading, and the model and step that were traded on."""
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -58,9 +62,7 @@ def trade(forecasts: Any, prices: Any, **options: Any) -> Trades:
     `forecasts` is a `Backtest`, or anything that `nextbar.score` takes. `options` are `strategy`, `cost`,
     `fill`, `long_only`, `target_volatility` and `max_leverage`, and those of `nextbar.score`.
     """
-    rules = validate(
-        TradeOptions, {name: options.pop(name) for name in names(TradeOptions) if name in options}
-    )
+    rules = validate(TradeOptions, take(TradeOptions, options))
     matched, (model, *others), loaded = load_forecasts(forecasts, prices, options, "backtest.parquet")
     if others:
         logger.info(f"Trading on {model}. --model chooses another: {some(others)}.")
@@ -90,10 +92,8 @@ def trade(forecasts: Any, prices: Any, **options: Any) -> Trades:
     )
     strategy, holding = (Account(*(part[span] for part in account)) for account in both)
     years = (times[-1] - dates.times[decided[0]]) / YEAR
-    time, value, held = (
-        stamped(times, loaded.timezone),
-        *(np.cumprod(1 + own.returns) for own in (strategy, holding)),
-    )
+    time = stamped(times, loaded.timezone)
+    value, held = np.cumprod(1 + strategy.returns), np.cumprod(1 + holding.returns)
     rows = {rules.strategy: strategy, "buy_and_hold": holding}
     equity = {"time": time, "equity": value, "drawdown": drawdown(value), "turnover": strategy.traded}
     return Trades(

@@ -21,9 +21,8 @@ class History:
     volume: NDArray[np.float64]
     # A holder's gross return is close[t] * adjustment[t] / close[t - 1]: 4 on a 4:1 split, usually 1.
     adjustment: NDArray[np.float64]
-    others: Mapping[str, NDArray[np.float64]] = field(
-        default_factory=dict
-    )  # the tidy table's columns by name
+    # The tidy table's columns by name.
+    others: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.time)

@@ -21,9 +21,9 @@ def choose_series(names: list[str], wanted: tuple[str, ...] | str) -> list[str]:
 
 
 def _named(names: list[str], text: str) -> list[str]:
-    if found := [n for n in names if n == text] or [
-        n for n in names if n.casefold() == text.strip().casefold()
-    ]:
+    if text in names:
+        return [text]
+    if found := [name for name in names if name.casefold() == text.strip().casefold()]:
         return found
     if "," in text and all(parts := text.split(",")):
         return [name for part in parts for name in _named(names, part)]

@@ -56,17 +56,15 @@ class Covariate:
         time, unit = self.asset.history.time, self.asset.timescale.unit
         if unit in _MONTHS:
             months = time.astype("datetime64[M]").astype(np.int64)
-            time = (
-                (months - months % _MONTHS[unit] + _MONTHS[unit]).astype("datetime64[M]").astype(time.dtype)
-            )
+            period_ends = months - months % _MONTHS[unit] + _MONTHS[unit]
+            time = period_ends.astype("datetime64[M]").astype(time.dtype)
         elif unit == "weekly":
             time = time + 7 * _DAY  # a week may be dated by its start
         elif unit == "intraday":
             time = time + self.bar  # and so may a bar
         if self.lag is not None or unit in _USUAL_LAGS:
-            return time + np.timedelta64(
-                round(86_400 * (_USUAL_LAGS[unit] if self.lag is None else self.lag)), "s"
-            )
+            days = _USUAL_LAGS[unit] if self.lag is None else self.lag
+            return time + np.timedelta64(round(86_400 * days), "s")
         if unit == "intraday":
             return time if self.zoned or target.unit != "intraday" else time + _DAY
         # A day's close anywhere on Earth is past by nine the next morning on any market's clock.
@@ -118,13 +116,9 @@ def function_group(function: Callable[[pd.DataFrame], Any], name: str) -> Group:
             {**history.others, "close": history.close}, pd.DatetimeIndex(history.time, name="time")
         )
         values = call(table)
-        for bars in (
-            {len(table) // 2, len(table) * 5 // 6} if len(table) >= view.timescale.bars_needed(1) else ()
-        ):
-            earlier, size = call(table.iloc[:bars]), np.abs(np.nan_to_num(values, posinf=0, neginf=0)).mean()
-            if earlier.shape != values[:bars].shape or not np.allclose(
-                earlier, values[:bars], 1e-6, 1e-6 * size, True
-            ):
+        cuts = {len(table) // 2, len(table) * 5 // 6} if len(table) >= view.timescale.bars_needed(1) else ()
+        for bars in cuts:
+            if not _starts_with(values, call(table.iloc[:bars]), bars):
                 raise LookAheadError(
                     f"the feature {name} looks ahead: its past values for {history.name} change when later bars "
                     "are removed.\nUse only trailing windows, and no statistic of the whole series."
@@ -133,3 +127,8 @@ def function_group(function: Callable[[pd.DataFrame], Any], name: str) -> Group:
         return {f"{index}_{part}": column for index, own in enumerate(each) for part, column in own.items()}
 
     return Group(columns)
+
+
+def _starts_with(values: Floats, earlier: Floats, bars: int) -> bool:
+    size, start = np.abs(np.nan_to_num(values, posinf=0, neginf=0)).mean(), values[:bars]
+    return earlier.shape == start.shape and np.allclose(earlier, start, 1e-6, 1e-6 * size, equal_nan=True)

@@ -21,9 +21,8 @@ class View:
         self.scale, self.asset, self.market = scale, scale.asset, market
         self.history, self.timescale = self.asset.history, self.asset.timescale
         self.usual = scale.usual
-        self.expected = (
-            lagged(self.usual) * scale.asset.pattern.factor
-        )  # each bar's size, as guessed before it
+        # Each bar's size, as guessed before it.
+        self.expected = lagged(self.usual) * scale.asset.pattern.factor
         self.surprise = self.asset.change / self.expected
 
     @property
@@ -37,9 +36,8 @@ class View:
 class Group(NamedTuple):
     columns: Callable[[View], Columns]
     directional: bool = True  # whether it may also shift the centre of the forecast
-    volatility: Callable[[Asset], Floats] | None = (
-        None  # its own guess at each next bar's size, for the scale
-    )
+    # Its own guess at each next bar's size, for the scale to lean to.
+    volatility: Callable[[Asset], Floats] | None = None
 
 
 def returns(view: View) -> Columns:

@@ -116,11 +116,8 @@ def _near_events(time: Times, events: Times, unit: str) -> NDArray[np.int64]:
 def _learn(ratio: Any, slots: Any, decay: Any, doubt: Any, first: int, steps: Any) -> Any:
     """Slot 0 is the ordinary bar, whose factor stays at one."""
     tables, width = slots.shape[1], slots.max() + 1
-    sums, visits, factors = (
-        np.zeros((tables, width)),
-        np.zeros((tables, width)),
-        np.zeros((tables, width)) + 1,
-    )
+    sums, visits = np.zeros((tables, width)), np.zeros((tables, width))
+    factors = np.ones((tables, width))
     realised, ahead = np.empty(len(ratio)), np.empty((len(ratio) - first, len(steps)))
     for bar in range(len(ratio)):
         realised[bar] = factors[0, slots[bar, 0]] * factors[1, slots[bar, 1]] * factors[2, slots[bar, 2]]

@@ -44,10 +44,10 @@ class Scale:
         )
         square = np.minimum(change**2, largest**2)
         from_range = np.minimum(range_variance(asset), largest**2) if use_ranges else square * np.nan
+        # A range misses some of a bar's variance, so it is brought to the level of the closes on the same bars.
+        same_bars = np.where(np.isnan(from_range), np.nan, square)
         with np.errstate(all="ignore"):
-            from_range *= average(np.where(np.isnan(from_range), np.nan, square), 120) / average(
-                from_range, 120
-            )
+            from_range *= average(same_bars, 120) / average(from_range, 120)
         ranged = np.isfinite(from_range)
         size = np.sqrt(np.where(ranged, 0.85 * from_range + 0.15 * square, square))
         from_close = _FROM_CLOSE * np.sqrt(square)

@@ -6,6 +6,7 @@ events just as the networks do.
 """
 
 import functools
+import math
 import threading
 import warnings
 from typing import Any
@@ -100,7 +101,7 @@ def _next_variances(changes: Any, parameters: Any) -> Any:
     variances = np.empty(len(changes))
     for bar in range(len(changes)):
         shock = changes[bar] - mean
-        if shock == shock:
+        if not math.isnan(shock):
             variance = omega + (alpha + gamma * (shock < 0)) * shock * shock + beta * variance
         variances[bar] = variance
     return variances

@@ -5,6 +5,7 @@ networks train. Slow series get a ridge regression on every directional input. F
 inputs whose effect is beyond doubt, which for most prices is none.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -79,16 +80,12 @@ def fit_shortcut(panel: Panel, labels: Labels, fold: Fold, steps: Sequence[int])
 def _recent_rows(panel: Panel, fold: Fold) -> list[NDArray[Any]]:
     """Rows up to the cut-off, newest first; how many of the panel's dates before it each lies; its volatility."""
     now, parts = int(panel.times.searchsorted(fold.cutoff)), []
-    for name in fold.series[:: -(-len(fold.series) * min(now + 1, _MEMORY) // _MOST_ROWS)]:
+    stride = math.ceil(len(fold.series) * min(now + 1, _MEMORY) / _MOST_ROWS)
+    for name in fold.series[::stride]:
         asset = panel.series[name]
         bars = np.arange(asset.known_by(fold.cutoff))[-_MEMORY:]
-        parts.append(
-            (
-                panel.starts[name] + bars,
-                now - panel.times.searchsorted(asset.history.time[bars]),
-                asset.volatility[bars],
-            )
-        )
+        ages = now - panel.times.searchsorted(asset.history.time[bars])
+        parts.append((panel.starts[name] + bars, ages, asset.volatility[bars]))
     columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
     order = columns[1].argsort(kind="stable")
     return [column[order] for column in columns]

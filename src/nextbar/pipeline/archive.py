@@ -105,7 +105,6 @@ def _checksum(header: Mapping[str, Any], tensors: Arrays) -> int:
     """safetensors notices a file that is cut short, but not a changed byte."""
     total = zlib.crc32(json.dumps(header).encode())
     for name, tensor in sorted(tensors.items()):
-        total = zlib.crc32(
-            tensor.tobytes(), zlib.crc32(f"{name} {tensor.dtype} {tensor.shape}".encode(), total)
-        )
+        total = zlib.crc32(f"{name} {tensor.dtype} {tensor.shape}".encode(), total)
+        total = zlib.crc32(tensor.tobytes(), total)
     return total

@@ -136,14 +136,11 @@ def _advance(
 ) -> None:  # fmt: skip
     learning, memory, doubt, patience = pace
     models, levels = quantiles.shape[2:]
-    losses, weights, widen, mixed = (
-        np.empty(models + 1),
-        np.empty(models),
-        np.empty(len(_RANGES)),
-        np.empty(levels),
-    )
+    losses, weights = np.empty(models + 1), np.empty(models)
+    widen, mixed = np.empty(len(_RANGES)), np.empty(levels)
     for origin in range(len(quantiles)):
         for s in range(len(steps)):
+            # First score the forecast whose outcome arrives now, and update the record.
             settled, outcome = issued[0] - steps[s] + 1, arrived[origin, s]
             if settled > 0 and not math.isnan(outcome):
                 old = pending[(settled - 1) % len(pending), s]
@@ -164,6 +161,7 @@ def _advance(
                     moved = stretch[s, r] + (missed - 2 * _LEVELS[low]) / (_SENSITIVITY[r] * evidence)
                     stretch[s, r] = min(max(moved, -_WIDEST), _WIDEST)
 
+            # Then weigh the models by that record, and mix their new forecasts.
             leader, total = -np.inf, 0.0
             for m in range(models):
                 leader = max(leader, log_priors[m] - regret[s, m])

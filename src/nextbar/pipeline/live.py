@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from nextbar.features.asset import Asset
 from nextbar.features.panel import Panel
+from nextbar.models.networks import Networks
 from nextbar.models.protocol import Origins, Quantiles
 from nextbar.pipeline.blending import Blender
 from nextbar.pipeline.blocks import Block, in_blocks
@@ -53,15 +54,9 @@ class Live:
         (old,) = self.fitted.fold.series
         blender = copy.copy(self.blender)
         blender.records = {name: self.blender.record(old)}
-        states = {
-            model: state
-            | (
-                {"series": np.where(state["series"] == old, name, state["series"])}
-                if "series" in state
-                else {}
-            )
-            for model, state in self.fitted.states.items()
-        }
+        states = {model: dict(state) for model, state in self.fitted.states.items()}
+        networks = states[Networks.name]
+        networks["series"] = np.where(networks["series"] == old, name, networks["series"])
         fitted = Fitted(self.fitted.models, replace(self.fitted.fold, series=(name,)), states)
         return Live(fitted, blender, {name: self.marks[old]}, self.bars_needed)
 
@@ -77,10 +72,9 @@ class Live:
             elif len(asset) >= self.bars_needed:
                 new[name] = np.arange(max(self.bars_needed - 1, len(asset) - _TRIAL_BARS), len(asset))
         networks = replace(self.fitted, models=self.fitted.models[:1])
-        alone = Blender({networks.models[0].name: 1.0}, self.blender.steps, self.blender.pace)
-        latest = _latest(self.fitted, copy.deepcopy(self.blender), panel, continued) | _latest(
-            networks, alone, panel, new
-        )
+        alone = Blender({Networks.name: 1.0}, self.blender.steps, self.blender.pace)
+        latest = _latest(self.fitted, copy.deepcopy(self.blender), panel, continued)
+        latest |= _latest(networks, alone, panel, new)
         origins = {name: np.array([len(asset) - 1]) for name, asset in panel.series.items() if name in latest}
         return Block(
             panel, self.fitted.fold, origins, {"nextbar": np.concatenate([latest[name] for name in origins])}

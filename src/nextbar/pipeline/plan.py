@@ -51,7 +51,8 @@ def make_plan(panel: Panel, settings: Settings, start: np.datetime64 | None, lab
                 f"--start {asked} leaves {'too little to train on' if first < last else 'nothing to score'}.\n"
                 f"The first {count(needed, 'bar')} end on {soonest} and the prices on {end}: choose a date between."
             )
-        refits = [max(earliest, first - min(first // 3, _TRIAL * needed))] * (first > earliest)
+        trial = max(earliest, first - min(first // 3, _TRIAL * needed))
+        refits = [trial] if first > earliest else []
         refits += _refits(first, last, needed, settings.refit_every)
     else:
         # The history's length decides only where scoring starts, so it changes no forecast.
@@ -81,7 +82,7 @@ def _refits(first: int, last: int, needed: int, every: int | None) -> list[int]:
 
 def _horizon_and_steps(panel: Panel, settings: Settings, label: str) -> tuple[int, tuple[int, ...]]:
     timescale, longest = panel.timescale, max(panel, key=len)
-    possible = (len(longest) - timescale.bars_needed(0)) // 4
+    possible = (len(longest) - timescale.bars_needed(0)) // 4  # the longest step that it has bars for
     *shorter, usual = timescale.steps
     horizon = settings.horizon or max(
         settings.steps, default=possible if shorter[-1] <= possible < usual else usual

@@ -69,7 +69,9 @@ def prediction_tables(block: Block, timezone: str | None) -> Iterator[pa.Table]:
     for model, moves in block.quantiles.items():
         quantiles, first = np.empty((len(LEVELS), len(actual))), 0
         for (asset, own, rows), kept in zip(block.by_series(), settled, strict=True):
-            quantiles[:, first : (first := first + kept.sum())] = asset.prices(own, moves[rows])[kept].T
+            last = first + kept.sum()
+            quantiles[:, first:last] = asset.prices(own, moves[rows])[kept].T
+            first = last
         columns = [names, *dated, *quantiles, pa.repeat(model, len(actual)), actual]
         yield pa.table(columns, schema=prediction_schema(timezone))
 

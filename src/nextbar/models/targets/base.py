@@ -1,5 +1,6 @@
 """What the walk-forward asks of a target."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -38,7 +39,7 @@ class Target(ABC):
     steps: tuple[int, ...] = ()  # of the rows that one origin has in a table; none if it has one, undated
 
     def __init__(self, settings: Settings, panel: Panel) -> None:
-        self.settings = replace(settings, members=-(-settings.members // _CLOSE_MEMBERS_EACH))
+        self.settings = replace(settings, members=math.ceil(settings.members / _CLOSE_MEMBERS_EACH))
         self.panel, self.timescale = panel, panel.timescale
 
     @abstractmethod
