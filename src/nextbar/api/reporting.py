@@ -19,6 +19,7 @@ from nextbar.pipeline.walk_forward import Fitted
 from nextbar.report.charts import time_labels
 from nextbar.report.command import command_line, feature_without_folders, without_folders
 from nextbar.report.contents import Ahead, Contents, Record
+from nextbar.report.files import from_records
 from nextbar.report.page import render_page
 from nextbar.settings import Settings, describe
 
@@ -89,14 +90,10 @@ def verdict_in(summary: dict[str, Any]) -> Verdict:
 
 
 def _from_summary(summary: dict[str, Any]) -> dict[str, Any]:
-    def table(rows: list[dict[str, Any]]) -> pd.DataFrame:
-        filled = [{name: np.nan if value is None else value for name, value in row.items()} for row in rows]
-        return pd.DataFrame(filled) if rows else pd.DataFrame(columns=["step"])
-
     return {
         "verdict": verdict_in(summary),
-        "overall": table(summary["overall"]),
-        "target_scores": table([row for rows in summary["targets"].values() for row in rows]),
+        "overall": from_records(summary["overall"]),
+        "target_scores": from_records([row for rows in summary["targets"].values() for row in rows]),
         "notes": summary["notes"],
         "versions": summary["versions"],
     }

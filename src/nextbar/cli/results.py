@@ -46,17 +46,15 @@ def deliver_backtest(result: "Backtest", out: Path | None, as_json: bool) -> Non
 
 def show_evidence(summary: dict[str, Any], as_json: bool, **tables: "pd.DataFrame") -> None:
     """From a summary, which is all that a saved model keeps. The tables join it only in JSON."""
-    import pandas as pd
-
     from nextbar.api.reporting import verdict_in
-    from nextbar.report.files import records
+    from nextbar.report.files import from_records, records
     from nextbar.report.targets import target_score_lines
     from nextbar.report.terminal import score_lines, verdict_lines
 
     if as_json:
         print(json.dumps(summary | {name: records(table) for name, table in tables.items()}, indent=2))
         return
-    overall = pd.DataFrame(summary["overall"]).fillna(float("nan")).infer_objects()
+    overall = from_records(summary["overall"])
     results.print(
         score_lines(overall), target_score_lines(summary["targets"]), verdict_lines(verdict_in(summary))
     )

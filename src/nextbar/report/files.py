@@ -1,6 +1,7 @@
 """Write results so that a failure leaves the earlier ones whole, and users' text stays text."""
 
 import json
+import math
 import os
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -55,6 +56,12 @@ def write_json(content: dict[str, Any], path: Path) -> None:
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:
     """The rows as plain JSON: ISO times, and None for what is missing."""
     return json.loads(table.to_json(orient="records", date_format="iso", double_precision=15))
+
+
+def from_records(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    """A table of scores from a summary. Without rows it still has a `step` column."""
+    filled = [{name: math.nan if value is None else value for name, value in row.items()} for row in rows]
+    return pd.DataFrame(filled) if rows else pd.DataFrame(columns=["step"])
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
