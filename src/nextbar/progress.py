@@ -7,7 +7,13 @@ from contextvars import ContextVar
 Advance = Callable[[int], object]
 Display = Callable[[str, int], Advance]
 
-_display: ContextVar[Display] = ContextVar("display", default=lambda label, total: lambda done: None)
+
+def nobody(label: str, total: int) -> Advance:
+    """The display that shows nothing."""
+    return lambda done: None
+
+
+_display: ContextVar[Display] = ContextVar("display", default=nobody)
 
 
 def track(label: str, total: int) -> Advance:

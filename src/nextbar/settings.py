@@ -108,15 +108,17 @@ def make_settings(values: Mapping[str, Any], config: str | Path | None = None) -
     if isinstance(merged.get("lag"), Mapping):
         merged["lag"] = [f"{name}={days}" for name, days in merged["lag"].items()]
     for name in merged.keys() & {"target", "steps", "features", "lag", "covariates", "events"}:
-        several = isinstance(merged[name], list | tuple | range | set) or (
-            name == "steps" and hasattr(merged[name], "ndim")
-        )
-        items = list(merged[name]) if several else [merged[name]]
-        items = [str(item) for item in items] if name == "lag" else items
-        merged[name] = (
-            items if name in ("covariates", "events") else [part for item in items for part in _split(item)]
-        )
+        merged[name] = _as_list(name, merged[name])
     return validate(Settings, merged)
+
+
+def _as_list(name: str, value: Any) -> list[Any]:
+    """A setting that takes several values may be given one, or text with commas between them."""
+    several = isinstance(value, list | tuple | range | set) or (name == "steps" and hasattr(value, "ndim"))
+    items = list(value) if several else [value]
+    if name in ("covariates", "events"):  # a path may have a comma in it
+        return items
+    return [part for item in items for part in _split(str(item) if name == "lag" else item)]
 
 
 def _split(item: Any) -> list[Any]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from nextbar.api.backtesting import Backtest, run_backtest
 from nextbar.api.reading import load_prices
+from nextbar.data.history import stamped
 from nextbar.data.options import ReadOptions
 from nextbar.data.reader import load
 from nextbar.data.selection import moment_of
@@ -17,7 +18,6 @@ from nextbar.errors import InputError, LookAheadError
 from nextbar.evaluate.tampering import changed_forecasts, with_other_future, without_future
 from nextbar.features.panel import Panel
 from nextbar.options import take
-from nextbar.pipeline.tables import stamped
 from nextbar.settings import make_settings
 
 _COLUMNS = ["test", "target", "model", "forecasts", "changed"]

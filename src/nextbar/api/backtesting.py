@@ -17,9 +17,9 @@ from nextbar.api.phases import scores_by_phase
 from nextbar.api.reading import load_prices
 from nextbar.api.targets import TargetBacktest, target_writers
 from nextbar.data.findings import count, some
+from nextbar.data.history import stamped
 from nextbar.data.options import ReadOptions
 from nextbar.data.prices import Prices
-from nextbar.errors import InputError
 from nextbar.evaluate.ledger import keep_ledgers
 from nextbar.evaluate.scores import score_table
 from nextbar.evaluate.tables import overall_table
@@ -28,7 +28,7 @@ from nextbar.models.targets import Target, chosen_targets
 from nextbar.options import take
 from nextbar.pipeline.blending import Blender
 from nextbar.pipeline.blocks import Block
-from nextbar.pipeline.tables import prediction_schema, prediction_tables, stamped
+from nextbar.pipeline.tables import prediction_schema, prediction_tables
 from nextbar.pipeline.targets import fit_with_targets
 from nextbar.pipeline.walk_forward import Fitted, blended, walk
 from nextbar.report.files import Writer, records, write_csv, write_files, write_json, write_parquet
@@ -52,10 +52,7 @@ def backtest(prices: Any, *, config: str | Path | None = None, **options: Any) -
 def run_backtest(prices: Prices, settings: Settings) -> "Backtest":
     job = Job.of(prices, settings)
     if not job.plan.folds:
-        raise InputError(
-            f"the history is too short to backtest: the first {job.plan.bars_needed} bars go to training.\n"
-            "Use a longer history, or shorter --steps."
-        )
+        raise job.plan.too_short("backtest")
     targets = chosen_targets(settings, job.panel)
     with using(settings.ray):
         return Backtest(job, fit_with_targets(job.lineup, targets, job.panel, job.plan.folds), targets)

@@ -18,6 +18,7 @@ from nextbar.api.job import Job
 from nextbar.api.reading import load_prices
 from nextbar.api.variants import SharedInputs, Variant
 from nextbar.data.findings import some
+from nextbar.data.history import stamped
 from nextbar.data.options import ReadOptions
 from nextbar.errors import InputError
 from nextbar.evaluate.comparison import Ranking, side_by_side
@@ -27,9 +28,8 @@ from nextbar.models.devices import choose_device
 from nextbar.models.networks import Networks
 from nextbar.models.protocol import Fold, Model
 from nextbar.options import take
-from nextbar.pipeline.tables import stamped
 from nextbar.pipeline.walk_forward import fit_folds, walk
-from nextbar.progress import shown_by, track
+from nextbar.progress import nobody, shown_by, track
 from nextbar.report.comparison import choice_sentence, finding_sentences, input_findings, ranking_table
 from nextbar.report.files import Writer, records, write_csv, write_files, write_json
 from nextbar.settings import make_settings
@@ -69,10 +69,7 @@ def compare(
     # The folds before the start only give the blend a record, and the networks are judged unblended.
     folds = [fold for fold in job.plan.folds if fold.cutoff >= job.plan.start]
     if not folds:
-        raise InputError(
-            f"the history is too short to compare on: the first {job.plan.bars_needed} bars go to training.\n"
-            "Use a longer history, or shorter --steps."
-        )
+        raise job.plan.too_short("compare on")
     shared, notes = SharedInputs(base, job.panel), list[str]()
     challengers = _worth_training(base, studies.distinct(base, asked), shared, notes)
     counterparts = {variant.counterpart for variant in challengers}
@@ -176,7 +173,7 @@ class Comparison:
 
 
 def _run(models: Sequence[Model], panel: Panel, folds: Sequence[Fold]) -> Ledgers:
-    with shown_by(lambda label, total: lambda done: None):  # or each variant would add bars of its own
+    with shown_by(nobody):  # or each variant would add bars of its own
         return keep_ledgers(walk(fit_folds(models, panel, folds), panel))
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
+from nextbar.data.history import stamped
 from nextbar.evaluate.ledger import Ledgers
 from nextbar.evaluate.tables import scores_by
 from nextbar.features.asset import Asset
 from nextbar.models.phases import Phases
-from nextbar.pipeline.tables import stamped
 
 
 def phase_table(asset: Asset, timezone: str | None) -> pd.DataFrame:

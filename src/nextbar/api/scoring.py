@@ -9,6 +9,7 @@ import pandas as pd
 
 from nextbar.api.reading import load_prices
 from nextbar.data.findings import some
+from nextbar.data.history import stamped
 from nextbar.data.options import ReadOptions
 from nextbar.data.prices import Prices
 from nextbar.data.vocabulary import fold
@@ -21,7 +22,6 @@ from nextbar.evaluate.scores import score_table
 from nextbar.evaluate.tables import overall_table, past_forecasts
 from nextbar.evaluate.verdict import YES, Verdict, judge
 from nextbar.options import take, validate
-from nextbar.pipeline.tables import stamped
 from nextbar.report.files import write_csv, write_files, write_json
 
 

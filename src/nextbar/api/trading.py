@@ -10,7 +10,7 @@ import pandas as pd
 
 from nextbar.api.scoring import load_forecasts
 from nextbar.data.findings import some
-from nextbar.data.history import History
+from nextbar.data.history import History, stamped
 from nextbar.errors import InputError
 from nextbar.evaluate.options import TradeOptions
 from nextbar.evaluate.positions import YEAR, wanted_weights
@@ -19,7 +19,6 @@ from nextbar.evaluate.trading import Account, Market, against_holding, drawdown,
 from nextbar.evaluate.verdict import Answer
 from nextbar.features.asset import Asset
 from nextbar.options import take, validate
-from nextbar.pipeline.tables import stamped
 from nextbar.report.files import records, write_csv, write_files, write_json
 
 logger = logging.getLogger(__name__)

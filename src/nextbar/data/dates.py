@@ -54,9 +54,8 @@ def spelling(text: str) -> Spelling | None:
 
 def _numeric(digits: list[str]) -> Spelling | None:
     if len(digits) == 1 and len(digits[0]) in (6, 7, 8):
-        packed = (
-            digits[0].zfill(8) if len(digits[0]) == 7 else digits[0]
-        )  # a spreadsheet drops a leading zero
+        # A spreadsheet drops a leading zero.
+        packed = digits[0].zfill(8) if len(digits[0]) == 7 else digits[0]
         year_first = len(packed) == 6 or (int(packed[:4]) in YEARS and int(packed[4:6]) <= 12)
         digits = (
             [packed[:4], packed[4:6], packed[6:]] if year_first else [packed[:2], packed[2:4], packed[4:]]

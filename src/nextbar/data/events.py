@@ -12,6 +12,7 @@ from nextbar.data.findings import some
 from nextbar.data.layout import find_tables
 from nextbar.data.options import ReadOptions
 from nextbar.data.sources import open_source
+from nextbar.data.table import Table
 from nextbar.data.times import as_strings
 from nextbar.errors import InputError
 
@@ -23,29 +24,7 @@ def read_events(
     found: dict[str, list[NDArray[np.datetime64]]] = {}
     for sheets in open_source(list(sources), ReadOptions()):
         table = find_tables(next(iter(sheets.values()))())[0]
-        parsed, _ = read_times(table, ReadOptions())
-        times = parsed.wall
-        if zone:
-            timed = times != times.astype("datetime64[D]")
-            local = (
-                pd.DatetimeIndex(times)
-                .tz_localize(zone, "NaT", "shift_forward")
-                .tz_convert(None)
-                .to_numpy(times.dtype)
-            )
-            times = np.where(timed, local if parsed.offset is None else times - parsed.offset, times)
-        symbols = next((column for column in table.others if column.meaning == "series"), None)
-        owners = (
-            None
-            if symbols is None
-            else np.array([str(cell).casefold() for cell in as_strings(symbols.cells).to_pylist()])
-        )
-        each = {
-            name: times
-            if owners is None or len(set(owners)) == len(names) == 1
-            else times[owners == name.casefold()]
-            for name in names
-        }
+        each = _by_series(_instants(table, zone), table, names)
         if not any(map(len, each.values())):
             raise InputError(
                 f"{table.grid.label} has no dates for {some(list(names))}.\nCheck its symbol column."
@@ -53,3 +32,29 @@ def read_events(
         for name, own in each.items():
             found.setdefault(name, []).append(own[~np.isnat(own)])
     return {name: np.unique(np.concatenate(parts)) for name, parts in found.items()}
+
+
+def _instants(table: Table, zone: str | None) -> NDArray[np.datetime64]:
+    """A time of day goes to UTC, as the prices' did. A bare date stays as it is."""
+    parsed, _ = read_times(table, ReadOptions())
+    wall = parsed.wall
+    if not zone:
+        return wall
+    if parsed.offset is None:
+        local = pd.DatetimeIndex(wall).tz_localize(zone, "NaT", "shift_forward")
+        instants = local.tz_convert(None).to_numpy(wall.dtype)
+    else:
+        instants = wall - parsed.offset
+    return np.where(wall != wall.astype("datetime64[D]"), instants, wall)
+
+
+def _by_series(
+    times: NDArray[np.datetime64], table: Table, names: Sequence[str]
+) -> dict[str, NDArray[np.datetime64]]:
+    symbols = next((column for column in table.others if column.meaning == "series"), None)
+    if symbols is None:
+        return dict.fromkeys(names, times)
+    owners = np.array([str(cell).casefold() for cell in as_strings(symbols.cells).to_pylist()])
+    if len(set(owners)) == len(names) == 1:  # a lone series is often named after its file
+        return dict.fromkeys(names, times)
+    return {name: times[owners == name.casefold()] for name in names}

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from nextbar.data.calendars import Calendar, infer_calendar, weekday
 from nextbar.data.frequency import Frequency
+from nextbar.data.history import stamped
 
 Stamps = NDArray[np.datetime64]
 _MONTHS = {"monthly": 1, "quarterly": 3, "yearly": 12}
@@ -130,4 +131,4 @@ def _home_zone(time: Stamps, zone: str, calendar: Calendar | None = None) -> str
 
 
 def _local(time: Stamps, zone: str) -> Stamps:
-    return pd.DatetimeIndex(time, tz="UTC").tz_convert(zone).tz_localize(None).to_numpy("datetime64[us]")
+    return stamped(time, zone).tz_localize(None).to_numpy("datetime64[us]")

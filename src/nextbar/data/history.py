@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 
 
 @dataclass(frozen=True)
@@ -26,3 +27,9 @@ class History:
 
     def __len__(self) -> int:
         return len(self.time)
+
+
+def stamped(times: ArrayLike, timezone: str | None) -> pd.DatetimeIndex:
+    """Times of a `History` on the clock that the user's file had."""
+    index = pd.DatetimeIndex(times)
+    return index.tz_localize("UTC").tz_convert(timezone) if timezone else index

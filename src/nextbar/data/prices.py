@@ -14,6 +14,7 @@ from nextbar.data.faults import report_oddities, trusted_history
 from nextbar.data.findings import Findings, count, format_times, some
 from nextbar.data.frequency import Frequency, infer_frequency
 from nextbar.data.future import calendar_of, times_after
+from nextbar.data.history import stamped
 from nextbar.data.vocabulary import ROLES
 from nextbar.errors import InputError
 
@@ -43,7 +44,7 @@ class Prices:
         time = pd.DatetimeIndex(np.concatenate([bars.time for bars in series]), copy=False)
         columns = {
             "series": pa.array(list(self.bars), pa.large_string()).take(numbers).to_pandas(),
-            "time": time.tz_localize("UTC").tz_convert(self.timezone) if self.timezone else time,
+            "time": stamped(time, self.timezone) if self.timezone else time,
         }
         present = dict.fromkeys(field for bars in series for field in bars.values)
         for field in dict.fromkeys([*(role for role in ROLES if role in present), *present]):

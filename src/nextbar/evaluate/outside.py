@@ -1,7 +1,6 @@
 """Put forecasts from elsewhere beside the baselines, and look for the two usual illusions."""
 
 import logging
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +16,7 @@ from nextbar.features.panel import Panel
 from nextbar.models.garch import Garch
 from nextbar.models.protocol import Fold, Model
 from nextbar.models.random_walk import RandomWalk
-from nextbar.progress import shown_by, track
+from nextbar.progress import nobody, shown_by, track
 from nextbar.settings import LEVELS
 
 logger = logging.getLogger(__name__)
@@ -26,9 +25,8 @@ _GROWTH = 1.25  # of the history, between refits of the baselines
 _FURTHEST_LAG = 10  # bars before the origin
 _CLOSER = 0.95  # to an earlier price than to the outcome, for a forecast to be a copy of it
 _NO_GAIN = 0.99  # of the last price's error
-_HARMFUL = (
-    1.05  # a range may well be centred on the last price, so its median is faulted only for doing worse
-)
+# A range may well be centred on the last price, so its median is faulted only for doing worse.
+_HARMFUL = 1.05
 _TOO_GOOD = 0.5  # a correlation with the returns of a traded price
 
 
@@ -75,7 +73,7 @@ def _baselines(matched: Matched, steps: tuple[int, ...]) -> dict[str, NDArray[np
         fold = Fold(asset.history.time[origins[first]], (name,), steps)
         bars = np.arange(origins[first], origins[end - 1] + 1)
         for model in models:
-            with shown_by(lambda label, total: lambda done: None):
+            with shown_by(nobody):
                 quantiles = model.forecast(model.fit(panel, [fold])[0], panel, fold, {name: bars})
             moves[model.name][first:end] = quantiles[origins[first:end] - bars[0]]
         first = end
@@ -90,9 +88,8 @@ def copies_the_past(ledgers: Ledgers, forecasts: Forecasts) -> Answer | None:
         path = np.nancumsum(asset.change)
         earlier = path[np.maximum(own.bar - np.arange(_FURTHEST_LAG + 1)[:, None], 0)] - path[own.bar]
         misses = own.median[0] - np.vstack([own.outcome, earlier])
-        spreads = np.abs(misses - np.median(misses, axis=1, keepdims=True)).mean(
-            axis=1
-        )  # a bias is no excuse
+        unbiased = misses - np.median(misses, axis=1, keepdims=True)  # a bias is no excuse
+        spreads = np.abs(unbiased).mean(axis=1)
         distances.append(ratio(spreads[1:], spreads[0]) + 1e-9)
         ends = asset.prices(own.bar, np.stack([own.median[0], 0 * own.outcome, own.outcome], axis=1)[:, None])
         errors.append(np.sqrt(np.mean((ends[:, 0, :2] - ends[:, 0, 2:]) ** 2, axis=0)))
@@ -128,6 +125,6 @@ def too_good(ledgers: Ledgers, forecasts: Forecasts) -> Answer | None:
     )
 
 
-def _testable(ledgers: Ledgers, step: int) -> dict[str, Any]:
+def _testable(ledgers: Ledgers, step: int) -> dict[str, Ledger]:
     cut = {name: ledger.at(step) for name, ledger in ledgers.items()}
     return {name: own for name, own in cut.items() if len(own) >= FEWEST_INDEPENDENT}

@@ -37,4 +37,6 @@ def changed_forecasts(before: pd.DataFrame, after: pd.DataFrame, cut: pd.Timesta
 
 def _later(times: pd.Series, cut: pd.Timestamp) -> pd.Series:
     """A covariate may have a time zone where the prices have none, or the other way round."""
-    return times.dt.tz_localize(None) > cut.tz_localize(None) if not (times.dt.tz and cut.tz) else times > cut
+    if times.dt.tz and cut.tz:
+        return times > cut
+    return times.dt.tz_localize(None) > cut.tz_localize(None)

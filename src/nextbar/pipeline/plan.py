@@ -26,6 +26,13 @@ class Plan:
     bars_needed: int  # for the first fit
     bars_to_join: int  # for a series to be forecast at all
 
+    def too_short(self, purpose: str) -> InputError:
+        """For a history that leaves no fold to score."""
+        return InputError(
+            f"the history is too short to {purpose}: the first {self.bars_needed} bars go to training.\n"
+            "Use a longer history, or shorter --steps."
+        )
+
 
 def make_plan(panel: Panel, settings: Settings, start: np.datetime64 | None, label: str) -> Plan:
     """`label` is the frequency in words. No refit date depends on what comes after it."""

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import ArrayLike
 
+from nextbar.data.history import stamped
 from nextbar.data.prices import Prices
 from nextbar.pipeline.blocks import Block
 from nextbar.settings import LEVELS, QUANTILE_COLUMNS
@@ -74,9 +74,3 @@ def prediction_tables(block: Block, timezone: str | None) -> Iterator[pa.Table]:
             first = last
         columns = [names, *dated, *quantiles, pa.repeat(model, len(actual)), actual]
         yield pa.table(columns, schema=prediction_schema(timezone))
-
-
-def stamped(times: ArrayLike, timezone: str | None) -> pd.DatetimeIndex:
-    """Times of a `History` on the clock that the user's file had."""
-    index = pd.DatetimeIndex(times)
-    return index.tz_localize("UTC").tz_convert(timezone) if timezone else index

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from nextbar.data.history import stamped
 from nextbar.data.prices import Prices
 from nextbar.features.panel import Panel
 from nextbar.models.networks import Networks
@@ -13,7 +14,6 @@ from nextbar.models.protocol import Fold, Origins, State
 from nextbar.models.targets.base import Array, Columns, Target
 from nextbar.pipeline.blocks import origins_in_blocks
 from nextbar.pipeline.lineup import Lineup
-from nextbar.pipeline.tables import stamped
 from nextbar.pipeline.walk_forward import Fitted, fit_folds, in_force
 from nextbar.progress import track
 

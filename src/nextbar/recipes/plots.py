@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nextbar.data.history import stamped
 from nextbar.features.trailing import Floats
-from nextbar.pipeline.tables import stamped
 from nextbar.recipes.examples import Series
 from nextbar.recipes.scoring import Assessment
 from nextbar.report.recipe_charts import Panel, chart

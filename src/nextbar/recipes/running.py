@@ -7,7 +7,7 @@ from typing import Any
 
 from nextbar.data.options import ReadOptions
 from nextbar.errors import InputError
-from nextbar.options import flag, names, take, validate
+from nextbar.options import flag, take, validate
 from nextbar.recipes.model import Model
 from nextbar.recipes.result import MODEL_FILE, Result
 from nextbar.recipes.settings import SETTINGS, Run
@@ -27,7 +27,7 @@ def run(name: str, prices: Any = None, *, model: str | Path | Model | None = Non
     reading = take(ReadOptions, given)
     if "thresholds" in given:
         given["thresholds"] = _as_list(given["thresholds"])
-    how = validate(Run, {key: given.pop(key) for key in names(Run) if key in given})
+    how = validate(Run, take(Run, given))
     trained = None if model is None else _saved(model, name, given)
     settings = trained.settings if trained else validate(SETTINGS[name], given)
 

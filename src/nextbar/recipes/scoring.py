@@ -10,9 +10,9 @@ import pandas as pd
 
 from nextbar.api.forecaster import Forecaster
 from nextbar.data.findings import count
+from nextbar.data.history import stamped
 from nextbar.data.prices import Prices
 from nextbar.errors import InputError
-from nextbar.pipeline.tables import stamped
 from nextbar.recipes.examples import Examples, Indices, Series
 from nextbar.recipes.model import Model
 from nextbar.recipes.network import Network

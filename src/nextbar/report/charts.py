@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from nextbar.data.history import stamped
 from nextbar.evaluate.ledger import Ledger
 from nextbar.features.asset import Asset
 from nextbar.models.phases import Phases
-from nextbar.pipeline.tables import stamped
 from nextbar.report.theme import BLUE, GREY, INK, Figure, Trace, band, dots, line, rounded
 
 LATEST, MOST_DOTS, MOST_POINTS = 250, 500, 500
