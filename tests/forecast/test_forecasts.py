@@ -198,3 +198,11 @@ def test_the_sp500_is_forecast_for_the_days_around_christmas():
         SHARED / "seeds/sp500_1927_2023.csv.gz", since="2015", until="2018-12-21"
     )
     assert model.predict().table["time"].dt.day.tolist()[:3] == [24, 26, 27]
+
+
+def test_early_stopping_holds_out_bars_of_the_series_that_it_trains_on():
+    """Between a delisting and the next series' joining, the panel's latest dates are of neither."""
+    delisted, listed = bars(days=160), bars(seed=1, days=120, start="2015-08-13")
+    prices = pd.concat([delisted.assign(Symbol="A"), listed.assign(Symbol="B")])
+    result = nextbar.backtest(prices, steps=21, refit_every=10, patience=10, **QUICK)
+    assert np.isfinite(result.predictions.filter(regex=QUANTILES)).all(axis=None)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nextbar.engine.sampling import Windows
 from nextbar.features.labels import Labels
-from nextbar.features.panel import Panel
+from nextbar.features.panel import Panel, all_times
 from nextbar.models.ensemble import Ensemble
 from nextbar.models.prediction import WINDOWS_AT_ONCE
 from nextbar.models.protocol import Fold
@@ -45,7 +45,8 @@ class Course(NamedTuple):
         """`number` is the fold's place among those of the course."""
         settings, cutoff = self.ensemble.settings, fold.cutoff
         if settings.patience:
-            cutoff = panel.times[int(panel.times.searchsorted(fold.cutoff) * (1 - _HELD_OUT))]
+            times = all_times([panel.series[name].history.time for name in fold.series])
+            cutoff = times[int(times.searchsorted(fold.cutoff) * (1 - _HELD_OUT))]
         reach = 0 if windows.last_step else windows.length - 1
         ends, held_out, bars = [], [], 0
         for name in fold.series:
