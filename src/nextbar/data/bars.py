@@ -43,3 +43,9 @@ def join(parts: list[Bars]) -> Bars:
         source=", ".join(dict.fromkeys(part.source for part in parts)),
         mapping=mapping,
     )
+
+
+def as_slice(places: NDArray[np.intp]) -> NDArray[np.intp] | slice:
+    """Ordered places, as a slice if they are consecutive: it needs no copy."""
+    consecutive = len(places) and places[-1] - places[0] == len(places) - 1
+    return slice(places[0], places[-1] + 1) if consecutive else places

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextbar.data import limits, naming
-from nextbar.data.bars import Bars, join
+from nextbar.data.bars import Bars, as_slice, join
 from nextbar.data.cells import NumberReader, read_times
 from nextbar.data.columns import find_quotes
 from nextbar.data.findings import Findings
@@ -59,11 +59,10 @@ def extract(table: Table, options: ReadOptions) -> Extract:
         check_numbers(table, quote, values, usable, result.findings)
         for key, rows in groups.items():
             name = " / ".join(filter(None, (key, quote.name if len(quotes) > 1 or not key else "")))
-            taken = _as_slice(rows)
+            taken = as_slice(rows)
             time, zone = _settle_clock(times.take(taken))
-            bars = Bars(
-                name or table.grid.name, time, {k: v[taken] for k, v in values.items()}, zone, label, mapping
-            )
+            own = {role: column[taken] for role, column in values.items()}
+            bars = Bars(name or table.grid.name, time, own, zone, label, mapping)
             if len(bars := _with_prices(bars, len(quotes) > 1, result.findings)):
                 result.series.append(bars)
     if not result.series:
@@ -86,11 +85,6 @@ def _narrowed(table: Table, options: ReadOptions) -> Table:
         return table
     chosen = set(choose_series(names, options.series))
     return replace(table, others=[c for c in table.others if (c.owner or c.label) in chosen])
-
-
-def _as_slice(rows: NDArray[np.intp]) -> NDArray[np.intp] | slice:
-    """Consecutive rows need no copy."""
-    return slice(rows[0], rows[-1] + 1) if len(rows) and rows[-1] - rows[0] == len(rows) - 1 else rows
 
 
 def _with_prices(bars: Bars, wide: bool, findings: Findings) -> Bars:

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nextbar.data.bars import as_slice
 from nextbar.evaluate.losses import losses
-from nextbar.evaluate.significance import as_slice
 from nextbar.features.asset import Asset
 from nextbar.pipeline.blocks import Block
 from nextbar.settings import LEVELS

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
+from nextbar.data.bars import as_slice
 from nextbar.features.panel import all_times
 
 Floats = NDArray[np.float64]
@@ -139,9 +140,3 @@ def false_discovery(p_values: ArrayLike) -> Floats:
     adjusted = np.full(len(p), np.nan)
     adjusted[order] = np.minimum.accumulate(scaled[::-1])[::-1]
     return adjusted
-
-
-def as_slice(places: NDArray[np.intp]) -> NDArray[np.intp] | slice:
-    """Increasing places, as a slice if they are consecutive: it needs no copy."""
-    consecutive = len(places) and places[-1] - places[0] == len(places) - 1
-    return slice(places[0], places[-1] + 1) if consecutive else places

@@ -79,9 +79,8 @@ def as_moves(
             f"{what} is typically {typical}, where {asset.history.name} is near {close}.\n"
             "Undo any scaling, or pass --values return for returns. --model names the column to use."
         )
-    return replace(asset, unit=asset.unit[bar, None], shares=asset.shares[bar, None]).gap(
-        base[:, None], values
-    )
+    at_origins = replace(asset, unit=asset.unit[bar, None], shares=asset.shares[bar, None])
+    return at_origins.gap(base[:, None], values)
 
 
 def _typical_ratio(values: NDArray[Any], prices: NDArray[Any]) -> float:

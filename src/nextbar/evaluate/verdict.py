@@ -37,7 +37,7 @@ class Answer:
 class Verdict:
     """A boolean is true only where the evidence shows it, so too little data leaves them all false."""
 
-    answers: tuple[Answer, ...]
+    answers: tuple[Answer, ...]  # each a `question`, its `answer` and the `reason`
     direction_skill: bool = False
     range_skill: bool = False  # against the random walk
     beats_garch: bool = False

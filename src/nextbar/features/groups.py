@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from nextbar.features.asset import Asset
 from nextbar.features.earnings import earnings_rhythm
@@ -38,7 +37,7 @@ class Group(NamedTuple):
     columns: Callable[[View], Columns]
     directional: bool = True  # whether it may also shift the centre of the forecast
     # Its own guess at each next bar's size, for the scale to lean to.
-    volatility: Callable[[Asset], NDArray[np.floating]] | None = None
+    volatility: Callable[[Asset], Floats] | None = None
 
 
 def returns(view: View) -> Columns:

@@ -6,7 +6,6 @@ as the step grows. A bar's high and low measure its size far more exactly than i
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,7 +55,7 @@ class Scale:
         spans = [np.fmax(average(steadied, halflife), _QUIETEST * long_run) for halflife in _HALFLIVES]
         return cls(asset, size, ranged, np.stack([*spans, long_run], axis=1, dtype=np.float32))
 
-    def mixed_with(self, rival: NDArray[Any]) -> "Scale":
+    def mixed_with(self, rival: Floats) -> "Scale":
         """Lean to another guess at the next bar's size, as far as it has been the better one so far."""
         guesses = np.array([lagged(self._mixed(self.spans, (1,))[:, 0]), lagged(rival)])
         size = np.abs(self.asset.change) / self.asset.pattern.factor

@@ -93,9 +93,9 @@ def assess(
     }
     paths = {column: model.networks[name].forecast(series, horizon).ravel() for column, name in ahead.items()}
     result = Assessment(test, pd.DataFrame(keys | paths))
-    return (
-        _with_default_model(result, prices, model.settings.seed, run) if run.compare and len(test) else result
-    )
+    if run.compare and len(test):
+        return _with_default_model(result, prices, model.settings.seed, run)
+    return result
 
 
 def predictions(network: Network, examples: Examples, ends: Indices, timezone: str | None) -> pd.DataFrame:
