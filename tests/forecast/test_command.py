@@ -246,3 +246,41 @@ def test_each_command_loads_only_what_it_needs(prices, tmp_path):
     predicting = modules_loaded_by("predict", tmp_path / "model", prices, "--out", tmp_path / "out")
     assert "torch" in predicting
     assert not predicting & {"arch", "statsmodels", "torch._dynamo", "scipy.stats"}
+
+
+def test_results_never_replace_an_input(tmp_path, capsys):
+    bars(days=200).to_csv(tmp_path / "forecast.csv", index=False)
+    before = contents(tmp_path)
+    for source in (tmp_path, tmp_path / "forecast.csv"):
+        status, _, errors = command(capsys, "forecast", source, "--out", tmp_path, *QUICK_FLAGS)
+        assert status == 2
+        assert "was read as input" in errors
+    with pytest.raises(nextbar.InputError, match="was read as input"):
+        nextbar.Forecaster(**QUICK).fit(tmp_path / "forecast.csv").predict().save(tmp_path)
+    assert contents(tmp_path) == before
+
+
+def test_results_in_the_folder_of_prices_are_not_read_as_prices(prices, capsys):
+    runs = [
+        command(capsys, "forecast", prices.parent, "--out", prices.parent, *QUICK_FLAGS)[:2] for _ in range(2)
+    ]
+    assert runs[0] == runs[1]
+    assert runs[0][0] == 0
+
+
+def test_a_what_if_names_its_covariate(prices, tmp_path, capsys):
+    for name in ("oil", "gold"):
+        bars(len(name))[["Date", "Close"]].rename(columns={"Close": f"X{name}"}).to_csv(
+            tmp_path / f"{name}.csv", index=False
+        )
+    arguments = (
+        "forecast",
+        prices,
+        "--with",
+        tmp_path / "oil.csv",
+        "--with",
+        tmp_path / "gold.csv",
+        *QUICK_FLAGS,
+    )
+    assert "What if Xoil=+1?" in command(capsys, *arguments, "--what-if", "oil=+1")[1]
+    assert "could mean Xoil, Xgold" in command(capsys, *arguments, "--what-if", "+1")[2].replace(" and", ",")

@@ -206,3 +206,40 @@ def test_early_stopping_holds_out_bars_of_the_series_that_it_trains_on():
     prices = pd.concat([delisted.assign(Symbol="A"), listed.assign(Symbol="B")])
     result = nextbar.backtest(prices, steps=21, refit_every=10, patience=10, **QUICK)
     assert np.isfinite(result.predictions.filter(regex=QUANTILES)).all(axis=None)
+
+
+def test_a_bad_tick_just_before_the_end_does_not_ruin_the_forecast():
+    prices = bars(days=1500)[["Date", "Close"]]
+    clean = width(forecast(prices).table)
+    prices.loc[1497, "Close"] *= 100
+    assert (width(forecast(prices).table) < 4 * clean).all()
+
+
+def test_prices_filled_back_before_a_listing_do_not_distort_the_risk():
+    changes = np.random.default_rng(2).normal(0, 0.01, 700)
+    changes[:400] = 0
+    result = forecast(closes(changes))
+    assert 0.06 < result.risk()["var_99"].iloc[-1] < 0.2
+    assert result.evidence.overall.query("model == 'nextbar'")["coverage_80"].iloc[0] > 0.7
+
+
+def test_a_zero_that_stands_for_no_value_is_dropped_and_a_rate_of_zero_is_kept():
+    prices = bars()[["Date", "Close"]]
+    padded = prices.assign(Close=prices["Close"].where(prices.index < 698, 0))
+    pd.testing.assert_frame_equal(nextbar.read(padded), nextbar.read(prices[:698]))
+    rates = closes(np.zeros(9), freq="MS").assign(Close=[2, 1.75, 1.5, 1.25, 1, 0.75, 0.5, 0.25, 0])
+    assert len(nextbar.read(rates)) == 9
+
+
+def test_a_rate_goes_by_points_and_may_cross_zero():
+    steps = np.random.default_rng(0).choice([-0.25, 0, 0.25], 240)
+    rate = np.abs(steps.cumsum() - steps.sum()) + 0.25
+    table = forecast(closes(steps, "2000-01-01", "MS").assign(Close=rate)).table.iloc[-1]
+    assert -2.5 < table["q0.01"] < 0 < table["q0.99"] < 3
+
+
+def test_cash_in_a_panel_does_not_enter_the_pooled_scores():
+    stock = bars()[["Date", "Close"]].assign(Symbol="S")
+    evidence = forecast(pd.concat([stock, stock.assign(Symbol="CASH", Close=1.0)])).evidence
+    own = evidence.scores.query("series == 'S' and model == 'nextbar'")["pinball"]
+    np.testing.assert_allclose(evidence.overall.query("model == 'nextbar'")["pinball"], own)

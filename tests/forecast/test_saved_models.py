@@ -97,7 +97,7 @@ def test_a_pooled_model_forecasts_a_series_that_it_has_not_seen(pooled):
         (bars(days=300, freq="MS", start="1990-01-01"), "trained on daily bars, but these are monthly"),
         (bars()[["Date", "Close"]], "uses the columns high, low, open, volume"),
         (bars(8), "trained on ACME alone"),
-        (bars()[:400].assign(Symbol="ACME"), "has seen it up to 2016-11-30"),
+        (bars()[:400].assign(Symbol="ACME"), "has seen prices up to 2016-11-30"),
         (bars()[650:].assign(Symbol="ACME"), "too short"),
     ],
 )

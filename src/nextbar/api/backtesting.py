@@ -32,6 +32,7 @@ from nextbar.pipeline.tables import prediction_schema, prediction_tables
 from nextbar.pipeline.targets import fit_with_targets
 from nextbar.pipeline.walk_forward import Fitted, blended, walk
 from nextbar.report.files import Writer, records, write_csv, write_files, write_json, write_parquet
+from nextbar.safekeeping import keeping_inputs
 from nextbar.settings import QUANTILE_COLUMNS, Settings, make_settings
 from nextbar.workers import using
 
@@ -149,7 +150,8 @@ class Backtest:
 
     def save(self, folder: str | Path) -> None:
         """Write backtest.parquet, scores.csv, phase_scores.csv, summary.json, report.html and any targets' files."""
-        write_files(Path(folder), self.writers())
+        with keeping_inputs(self.job.prices.request[0]):
+            write_files(Path(folder), self.writers())
 
     def writers(self) -> dict[str, Writer]:
         """What `save` writes, by file name, so that a forecast can write it along with its own."""

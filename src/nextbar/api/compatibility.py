@@ -92,6 +92,8 @@ def live_for(live: Live, panel: Panel) -> Live:
     if len(fitted) == 1:
         mark = live.marks[fitted[0]]
         same = [name for name, asset in panel.series.items() if name == fitted[0] or mark.matches(asset)]
+        if len(panel.series) == 1 and panel.times[-1] < mark.time:
+            same = list(panel.series)  # whichever it is, it ends too early, which is said below
         if len(panel.series) > 1 or not same:
             raise InputError(
                 f"the model was trained on {fitted[0]} alone, and these prices hold {some(list(panel.series))}.\n"
@@ -102,7 +104,7 @@ def live_for(live: Live, panel: Panel) -> Live:
         if name in live.marks and asset.history.time[-1] < live.marks[name].time:
             end, trained = format_times(np.array([asset.history.time[-1], live.marks[name].time]))
             raise InputError(
-                f"{name} ends on {end}, but the model has seen it up to {trained}, so this would be no forecast.\n"
+                f"{name} ends on {end}, but the model has seen prices up to {trained}, so this would be no forecast.\n"
                 "Use newer prices, or `backtest` for past forecasts."
             )
     short = [name for name, asset in panel.series.items() if len(asset) < live.bars_needed]

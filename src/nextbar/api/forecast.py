@@ -23,6 +23,7 @@ from nextbar.pipeline.saving import FittedModel
 from nextbar.pipeline.tables import forecast_table
 from nextbar.pipeline.targets import live_table
 from nextbar.report.files import Writer, write_csv, write_files, write_json
+from nextbar.safekeeping import keeping_inputs
 
 
 class Forecast:
@@ -70,7 +71,11 @@ class Forecast:
         shifted = {WITH + name: self._covariates[name].group(shift) for name, shift in shifts.items()}
         block = self.model.live.forecast(replace(self.panel, groups={**self.panel.groups, **shifted}))
         table = forecast_table(block, self.prices, self.model.facts["horizon"])
-        table.attrs["changes"] = list(changes)  # for the report's heading
+        table.attrs["changes"] = [  # for headings
+            f"{name}={text.rpartition('=')[2]}"
+            for text in changes
+            for name in amounts(text, self._covariates, "--what-if")
+        ]
         return table
 
     @property
@@ -131,7 +136,8 @@ class Forecast:
             "summary.json": lambda path: write_json(self.summary, path),
             "report.html": partial(self._write_page, tables["risk"], tables.get("scenario"), ()),
         }
-        write_files(Path(folder), (self.evidence.writers() if self.evidence else {}) | own)
+        with keeping_inputs(self.prices.request[0]):
+            write_files(Path(folder), (self.evidence.writers() if self.evidence else {}) | own)
 
     def _write_page(
         self, risk: pd.DataFrame, scenario: pd.DataFrame | None, series: str | Sequence[str], path: Path

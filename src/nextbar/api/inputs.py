@@ -115,18 +115,18 @@ def read_covariates(settings: Settings) -> dict[str, Covariate]:
     covariates: dict[str, Covariate] = {}
     for source in settings.covariates:
         outside = load(source)
+        file = Path(source).name.partition(".")[0] if isinstance(source, str | PathLike) else ""
         if len(covariates) + len(outside.histories) > MOST_COVARIATES:
             raise InputError(
                 f"--with gives more than {MOST_COVARIATES} series.\nKeep only the columns that matter."
             )
         for history in outside.histories:
             name, frequency = history.name, outside.frequencies[history.name]
-            if name in covariates and isinstance(source, str | PathLike):
-                name = Path(source).name.partition(".")[0]
+            name = (file or name) if name in covariates else name
             if name in covariates:
                 raise InputError(f"two covariates are called {name}.\nRename a file or a column.")
             asset = Asset.of(history, TIMESCALES[frequency.unit])
-            covariates[name] = Covariate(asset, frequency.step, bool(outside.timezone))
+            covariates[name] = Covariate(asset, frequency.step, bool(outside.timezone), file)
     for text in sorted(settings.lag, key=lambda text: "=" in text):
         for name, days in amounts(text, covariates, "--lag").items():
             if not 0 <= days <= 3650 or text.endswith("%"):
@@ -136,14 +136,20 @@ def read_covariates(settings: Settings) -> dict[str, Covariate]:
 
 
 def amounts(text: str, covariates: Mapping[str, Covariate], flag: str) -> dict[str, float]:
-    """Read `NAME=1.5`, or `1.5` for every covariate. `5%` is that share of the latest value."""
+    """Read `NAME=1.5`, with a covariate's name or its file's, or a bare `1.5`. `5%` is that share of the latest value."""
     wanted, _, amount = text.rpartition("=")
-    names = [name for name in covariates if not wanted or fold(name) == fold(wanted)]
+    names = [
+        name for name in covariates if not wanted or fold(wanted) in (fold(name), fold(covariates[name].file))
+    ]
     if not names:
         choices = (
             f"They are {some(list(covariates), most=10)}." if covariates else "Add one with --with FILE."
         )
         raise InputError(f"{flag} {text} names no covariate.\n{choices}")
+    if len(names) > 1 and flag == "--what-if":
+        raise InputError(
+            f"--what-if {text} could mean {some(names)}.\nName one, as in --what-if {names[0]}={amount}."
+        )
     try:
         number = float(amount.removesuffix("%"))
     except ValueError:

@@ -10,7 +10,6 @@ import typer
 from nextbar.cli.console import results
 from nextbar.cli.flags import AsJson, Sources, with_flags
 from nextbar.data.options import ReadOptions
-from nextbar.errors import InputError
 from nextbar.options import validate
 
 
@@ -27,8 +26,6 @@ def inspect(
     from nextbar.report.files import write_csv, write_files
     from nextbar.report.inspection import describe, render
 
-    if out and out.exists() and any(source.exists() and out.samefile(source) for source in sources):
-        raise InputError(f"--out would replace {out}, which is being read.\nChoose another name.")
     prices = load(sources, validate(ReadOptions, options))
     if out:
         write_files(out.parent, {out.name: lambda path: write_csv(prices.table, path)})

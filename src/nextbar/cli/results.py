@@ -30,7 +30,9 @@ def deliver_forecast(ahead: "Forecast", questions: Questions, out: Path | None, 
         results.print(forecast_lines(ahead.table, steps), target_lines(ahead.targets))
         results.print(risk_lines(answers["risk"], steps), phase_lines(ahead.phases))
         if questions.what_if:
-            results.print(scenario_lines(ahead.table, answers["scenario"], questions.what_if, steps))
+            results.print(
+                scenario_lines(ahead.table, answers["scenario"], answers["scenario"].attrs["changes"], steps)
+            )
     scores = {"scores": ahead.evidence.scores} if ahead.evidence and as_json else {}
     show_evidence(ahead.summary, as_json, forecast=ahead.table, **ahead.targets, **answers, **scores)
     _say_where(out)

@@ -35,7 +35,9 @@ def load(source: Any, options: ReadOptions = _DEFAULTS) -> Prices:
     if options.since or options.until:
         series = selection.within_dates(series, options)
         findings = findings.about({bars.name: bars.time for bars in series})
-    series = [tidy.without_weekend_stubs(bars, findings) for bars in series]
+    series = [
+        tidy.without_weekend_stubs(tidy.without_placeholders(bars, findings), findings) for bars in series
+    ]
     return Prices(selection.with_given_splits(series, options, remarks), findings, remarks, calendar)
 
 

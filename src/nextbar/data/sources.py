@@ -24,10 +24,15 @@ from nextbar.data.grid import Grid, from_frame, from_rows
 from nextbar.data.options import ReadOptions
 from nextbar.data.vocabulary import fold, meaning
 from nextbar.errors import InputError
+from nextbar.safekeeping import note_read
 
 UNNAMED = "prices"
 _ENDINGS = re.compile(
     r"(\.(csv|tsv|tab|txt|dat|prn|gz|bz2|xz|zip|xls[xmb]?|ods|parquet|pq))+$", re.IGNORECASE
+)
+# What nextbar itself writes, when the results go into the folder of prices.
+_RESULTS = re.compile(
+    r"(forecast|risk|scenario|phases|candle|trend|segment|volatility|(phase_|target_)?scores)\.csv|(\w+_)?backtest\.parquet"
 )
 _UNPACKERS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -68,6 +73,8 @@ def _open_path(name: str, options: ReadOptions) -> Iterator[Candidates]:
             yield from _open_bytes(_read(sys.stdin.buffer, "the input"), "the input", UNNAMED, options)
         elif path.is_dir():
             files = sorted(file for file in path.iterdir() if file.is_file() and _is_data(file.name))
+            if (path / "summary.json").exists() and (path / "report.html").exists():
+                files = [file for file in files if not _RESULTS.fullmatch(file.name)]
             if not files:
                 raise InputError(f"{name} holds no price files.\nIts subfolders are not searched.")
             yield from open_source(files, options)
@@ -75,6 +82,7 @@ def _open_path(name: str, options: ReadOptions) -> Iterator[Candidates]:
             raise InputError(f"{name} does not exist.")
         else:
             limits.enforce("bytes", path.stat().st_size, name)
+            note_read(path)
             with path.open("rb") as file:
                 read = file.read if path.is_file() else lambda: _read(file, name)  # a pipe has no size
                 yield from _open_bytes(read(), name, path.name, options)

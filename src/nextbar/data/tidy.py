@@ -31,6 +31,20 @@ def in_order(bars: Bars, findings: Findings) -> Bars:
     return bars.without(repeated)
 
 
+def without_placeholders(bars: Bars, findings: Findings) -> Bars:
+    """Drop a close of exactly zero where the bars before it were nowhere near: it stands for no value."""
+    close = bars["close"]
+    real, placeholders = np.flatnonzero(close != 0), np.zeros(len(bars), bool)
+    zeros = np.flatnonzero(close == 0)
+    for run in np.split(zeros, np.flatnonzero(np.diff(zeros) > 1) + 1) if len(zeros) else ():
+        before = close[real[: real.searchsorted(run[0])][-50:]]
+        steps = np.abs(np.diff(before))
+        if (steps > 0).sum() >= 5 and before.min() > 0:
+            placeholders[run] = before[-1] > 25 * np.median(steps[steps > 0])
+    findings.add(bars.name, "dropped", "a zero in place of a price", bars.time[placeholders])
+    return bars.without(placeholders)
+
+
 def without_weekend_stubs(bars: Bars, findings: Findings) -> Bars:
     """Drop the hour or two that a round-the-clock, five-day market shows as a Saturday or Sunday bar.
 

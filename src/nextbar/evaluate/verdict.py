@@ -60,7 +60,9 @@ def judge(ledgers: Ledgers, contenders: int = 1) -> Verdict:
     """Of the first model. Where it is one of several `contenders`, each must clear a higher bar."""
     steps, question = pools(ledgers), "Is the forecast any good?"
     if not steps:
-        return Verdict((Answer(question, UNKNOWN, "There are no past forecasts with outcomes to score."),))
+        return Verdict(
+            (Answer(question, UNKNOWN, "There are no past forecasts of a moving price to score."),)
+        )
     if (most := max(pool.independent for pool in steps)) < FEWEST_INDEPENDENT:
         reason = f"It has {count(most, 'separate outcome')}, and any test needs {FEWEST_INDEPENDENT}."
         return Verdict((Answer(question, UNKNOWN, reason),))

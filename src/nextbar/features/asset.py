@@ -1,8 +1,8 @@
 """One series in scale-free terms.
 
 A *move* is a log return, adjusted for splits and dividends. Logs fail at zero, so for a while after a
-value that is not positive, a move is instead the difference as a share of the recent typical level.
-Each origin decides this from its own past.
+value that is not positive, a move is instead the difference as a share of the recent typical level. So
+it is for rates, which go by points and can cross zero. Each origin decides this from its own past.
 """
 
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from nextbar.data.history import History
@@ -19,6 +20,7 @@ from nextbar.features.timescales import Timescale
 from nextbar.features.trailing import Floats
 
 _BARS_WITHOUT_LOGS = 250
+_RATE_MOVES = 60
 _WORST_RATIO = 1e-3  # stands for an outcome of zero or less from an origin that used logs
 _SHORTEST_HALT, _LONGEST_HALT = 4, 500  # bars; a longer one is more likely a peg
 _LARGEST_MOVE = 30.0
@@ -41,7 +43,8 @@ class Asset:
         level, bar = history.close * shares, np.arange(len(history))
         latest_bad = np.maximum.accumulate(np.where(level <= 0, bar, -_BARS_WITHOUT_LOGS))
         typical = trailing.average(np.abs(level), 2 * timescale.halflife)
-        unit = np.where(bar - latest_bad < _BARS_WITHOUT_LOGS, np.where(typical > 0, typical, 1), np.nan)
+        additive = (bar - latest_bad < _BARS_WITHOUT_LOGS) | _looks_like_a_rate(history)
+        unit = np.where(additive, np.where(typical > 0, typical, 1), np.nan)
         change = _move(trailing.lagged(level), level, unit)
         pattern = Pattern(history, change, timescale, schedule or Schedule())
         shares, unit = map(trailing.compact, (shares, unit))
@@ -65,11 +68,12 @@ class Asset:
 
     @cached_property
     def halted(self) -> NDArray[np.bool_]:
-        """Bars in a run of identical closes, in a series that usually moves. They say nothing of its next move."""
+        """Bars in a run of identical closes, in a series that usually moves or has not begun to."""
         bar, flat = np.arange(len(self)), self.change == 0
         last_move = np.maximum.accumulate(np.where(flat, 0, bar))
         usually_moves = np.cumsum(flat)[last_move] < last_move / 2
-        return usually_moves & (bar - last_move >= _SHORTEST_HALT) & (bar - last_move <= _LONGEST_HALT)
+        paused = usually_moves & (bar - last_move <= _LONGEST_HALT)
+        return (paused | (last_move == 0)) & (bar - last_move >= _SHORTEST_HALT)
 
     def known_by(self, cutoff: np.datetime64) -> int:
         """How many bars there were at the cut-off."""
@@ -105,6 +109,18 @@ class Asset:
     def gap(self, start: Floats, end: Floats) -> Floats:
         """The move between two quoted prices of the same bar, such as its open and its close."""
         return _move(start, end, self.unit / self.shares)
+
+
+def _looks_like_a_rate(history: History) -> NDArray[np.bool_]:
+    """Untraded, and moving in steps of a hundredth or more of its level, often the same step twice running."""
+    steps = np.abs(np.diff(history.close, prepend=history.close[0]))
+    untraded = np.cumsum(np.isfinite(history.volume) | np.isfinite(history.high)) == 0
+    moved = np.flatnonzero((steps > 0) & untraded)
+    sizes = pd.Series(steps[moved])
+    repeats = pd.Series(np.isclose(sizes, sizes.shift(), rtol=1e-6, atol=0)).rolling(_RATE_MOVES, 12).mean()
+    coarse = sizes.rolling(_RATE_MOVES, 12).min() > 0.0099 * np.abs(history.close[moved])
+    verdicts = np.append((coarse & (repeats >= 0.1)).to_numpy(), False)
+    return untraded & verdicts[moved.searchsorted(np.arange(len(steps)), side="right") - 1]
 
 
 def _move(start: Floats, end: Floats, unit: Floats) -> Floats:

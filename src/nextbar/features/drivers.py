@@ -29,6 +29,7 @@ class Covariate:
     asset: Asset
     bar: np.timedelta64  # the usual gap between its values
     zoned: bool  # whether its times, and the prices', are both true instants
+    file: str = ""  # its name without endings, by which users may call it
     lag: float | None = None  # days, in place of the cautious default
 
     def as_known(self, time: NDArray[np.datetime64], timescale: Timescale) -> Floats:

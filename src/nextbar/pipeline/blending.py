@@ -3,31 +3,17 @@
 Each series and step keeps its own record. A forecast enters it only on the bar when its outcome arrives.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from nextbar.engine.cpu.jit import dense_floats, kernel
 from nextbar.features.asset import Asset
 from nextbar.models.networks import between_steps
 from nextbar.models.protocol import Quantiles
+from nextbar.pipeline import online
 from nextbar.settings import LEVELS
-
-_LEVELS = np.array(LEVELS)
-_MEDIAN = LEVELS.index(0.5)
-# The calibrated ranges by their lower level's position, and how fast each one's misses fall as it widens.
-_RANGES = np.array([LEVELS.index(level) for level in (0.3, 0.1, 0.025)])
-_SENSITIVITY = np.array([0.37, 0.41, 0.17])
-# [level range]: the other levels follow the nearest calibrated ones.
-_FOLLOWING = np.stack(
-    [np.interp(np.abs(_LEVELS - 0.5), 0.5 - _LEVELS[_RANGES], row) for row in np.eye(len(_RANGES))], axis=1
-)
-_LEAST_WEIGHT = 7.0  # log, below the leader's: a model that is out of favour can soon return
-_WIDEST = 1.5  # log of the largest stretch
 
 
 class Pace(NamedTuple):
@@ -56,7 +42,7 @@ class Record(NamedTuple):
             np.zeros(1, np.int64),
             np.zeros((count, models)),
             np.zeros(count),
-            np.zeros((count, len(_RANGES))),
+            np.zeros((count, len(online.RANGES))),
             pending,
         )
 
@@ -102,7 +88,7 @@ class Blender:
         stacked = np.stack([quantiles[model] for model in self.priors], axis=2, dtype=np.float32)
         blended = np.empty((*stacked.shape[:2], len(LEVELS)), np.float32)
         priors, pace = np.log(list(self.priors.values())), np.array(self.pace)
-        _advance(
+        online.advance(
             *record,
             np.array(steps),
             np.ascontiguousarray(arrived),
@@ -112,84 +98,3 @@ class Blender:
             blended,
         )
         return blended
-
-
-_VECTOR, _MATRIX, _COUNTS = numba.float64[::1], numba.float64[:, ::1], numba.int64[::1]
-
-
-@kernel(
-    _COUNTS,
-    _MATRIX,
-    _VECTOR,
-    _MATRIX,
-    dense_floats(4),
-    _COUNTS,
-    _MATRIX,
-    dense_floats(4),
-    _VECTOR,
-    _VECTOR,
-    dense_floats(3),
-)
-def _advance(
-    issued: Any, regret: Any, usual_loss: Any, stretch: Any, pending: Any,
-    steps: Any, arrived: Any, quantiles: Any, log_priors: Any, pace: Any, blended: Any,
-) -> None:  # fmt: skip
-    learning, memory, doubt, patience = pace
-    models, levels = quantiles.shape[2:]
-    losses, weights = np.empty(models + 1), np.empty(models)
-    widen, mixed = np.empty(len(_RANGES)), np.empty(levels)
-    for origin in range(len(quantiles)):
-        for s in range(len(steps)):
-            # First score the forecast whose outcome arrives now, and update the record.
-            settled, outcome = issued[0] - steps[s] + 1, arrived[origin, s]
-            if settled > 0 and not math.isnan(outcome):
-                old = pending[(settled - 1) % len(pending), s]
-                for m in range(models + 1):
-                    losses[m] = 0
-                    for k in range(levels):
-                        losses[m] += (outcome - old[m, k]) * (_LEVELS[k] - (outcome < old[m, k]))
-                usual_loss[s] += (losses[models] - usual_loss[s]) / min(settled, memory / 4)
-                # Outcomes of a long step overlap, so each one is less evidence.
-                overlap = steps[s] ** 0.75
-                for m in range(models):
-                    excess = (losses[m] - losses[models]) / (usual_loss[s] + 1e-12)
-                    regret[s, m] += learning * min(max(excess, -3.0), 3.0) / overlap - regret[s, m] / memory
-                evidence = min(settled + doubt * overlap, patience * math.sqrt(overlap))
-                for r in range(len(_RANGES)):
-                    low = _RANGES[r]
-                    missed = outcome < old[models, low] or outcome > old[models, levels - 1 - low]
-                    moved = stretch[s, r] + (missed - 2 * _LEVELS[low]) / (_SENSITIVITY[r] * evidence)
-                    stretch[s, r] = min(max(moved, -_WIDEST), _WIDEST)
-
-            # Then weigh the models by that record, and mix their new forecasts.
-            leader, total = -np.inf, 0.0
-            for m in range(models):
-                leader = max(leader, log_priors[m] - regret[s, m])
-            for m in range(models):
-                regret[s, m] = min(regret[s, m], log_priors[m] - leader + _LEAST_WEIGHT)
-                weights[m] = math.exp(log_priors[m] - regret[s, m] - leader)
-                total += weights[m]
-            for r in range(len(_RANGES)):
-                widen[r] = math.exp(stretch[s, r])
-            new = pending[issued[0] % len(pending), s]
-            for k in range(levels):
-                mixed[k] = 0
-                for m in range(models):
-                    new[m, k] = quantiles[origin, s, m, k]
-                    mixed[k] += weights[m] / total * new[m, k]
-            # Each gap between levels is stretched outwards from the median, so that they stay in order.
-            new[models, _MEDIAN] = mixed[_MEDIAN]
-            for distance in range(1, _MEDIAN + 1):
-                factor = 0.0
-                for r in range(len(_RANGES)):
-                    factor += _FOLLOWING[_MEDIAN + distance, r] * widen[r]
-                for side in (-1, 1):
-                    k = _MEDIAN + side * distance
-                    reach = max(
-                        side * (mixed[k] - mixed[_MEDIAN]) * factor,
-                        side * (new[models, k - side] - mixed[_MEDIAN]),
-                    )
-                    new[models, k] = mixed[_MEDIAN] + side * reach
-            for k in range(levels):
-                blended[origin, s, k] = new[models, k]
-        issued[0] += 1

@@ -16,10 +16,10 @@ from nextbar.settings import Settings
 
 # Weights before any record: for a few fast series, for a pool of them, and for slow series.
 _PRIORS = {
-    "network": (0.78, 0.93, 0.7),
+    "network": (0.78, 0.97, 0.7),
     "random_walk": (0.003, 0.002, 0.01),
-    "garch": (0.18, 0.05, 0.003),
-    "linear": (0.04, 0.015, 0.01),
+    "garch": (0.18, 0.02, 0.003),
+    "linear": (0.04, 0.005, 0.01),
     "ets": (0.005, 0.005, 0.03),
     "theta": (0.01, 0.01, 0.25),
 }

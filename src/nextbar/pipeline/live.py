@@ -75,7 +75,9 @@ class Live:
         alone = Blender({Networks.name: 1.0}, self.blender.steps, self.blender.pace)
         latest = _latest(self.fitted, copy.deepcopy(self.blender), panel, continued)
         latest |= _latest(networks, alone, panel, new)
-        origins = {name: np.array([len(asset) - 1]) for name, asset in panel.series.items() if name in latest}
+        origins = {
+            name: np.array([len(asset) - 1]) for name, asset in sorted(panel.series.items()) if name in latest
+        }
         return Block(
             panel, self.fitted.fold, origins, {"nextbar": np.concatenate([latest[name] for name in origins])}
         )

@@ -8,7 +8,10 @@ from rich.console import Group
 from nextbar.report.columns import Columns, Indented, number, prices_as_text
 from nextbar.report.text import plain
 
-CAUTION = "This is what went with such a change in the past: association, not cause."
+CAUTION = (
+    "This is what went with such a change in the past: association, not cause. "
+    "It rests on few episodes, and pooling more series steadies it."
+)
 _MOST_ROWS, _WATCH_LIST = 100, 20
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from nextbar.errors import InputError
+from nextbar.safekeeping import check_not_an_input
 
 Writer = Callable[[Path], object]
 
@@ -24,6 +25,7 @@ def write_files(folder: Path, writers: Mapping[str, Writer]) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name in writers:
+            check_not_an_input(folder / name)
             if (folder / name).is_dir():
                 raise InputError(f"cannot write {folder / name}: it is a folder.")
         with tempfile.TemporaryDirectory(dir=folder, prefix=".nextbar-") as staging:
