@@ -37,7 +37,7 @@ def test_a_saved_model_forecasts_identically_in_a_new_process(pooled, tmp_path):
     run = subprocess.run(
         [sys.executable, "-m", "nextbar", *arguments], capture_output=True, text=True, check=True
     )
-    written = pd.read_csv(tmp_path / "out/forecast.csv", float_precision="round_trip")
+    written = pd.read_csv(tmp_path / "out/forecast.csv", engine="pyarrow")
     np.testing.assert_array_equal(
         written.filter(regex=QUANTILES), pooled.predict().table.filter(regex=QUANTILES)
     )

@@ -136,7 +136,7 @@ def read_covariates(settings: Settings) -> dict[str, Covariate]:
 
 
 def amounts(text: str, covariates: Mapping[str, Covariate], flag: str) -> dict[str, float]:
-    """Read `NAME=1.5`, with a covariate's name or its file's, or a bare `1.5`. `5%` is that share of the latest value."""
+    """Read `NAME=1.5`, with a covariate's name or its file's, or a bare `1.5`. `5%` is of the latest value."""
     wanted, _, amount = text.rpartition("=")
     names = [
         name for name in covariates if not wanted or fold(wanted) in (fold(name), fold(covariates[name].file))

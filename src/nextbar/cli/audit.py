@@ -12,7 +12,7 @@ from nextbar.report.text import plain
 from nextbar.settings import Settings
 
 
-@with_flags(Settings=Settings, Reading=ReadOptions)
+@with_flags(Settings, ReadOptions)
 def audit(
     sources: Sources,
     cut: Annotated[

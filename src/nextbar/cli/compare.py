@@ -22,7 +22,7 @@ _VARY = (
 )
 
 
-@with_flags(Settings=Settings, Reading=ReadOptions)
+@with_flags(Settings, ReadOptions)
 def compare(
     sources: Sources,
     study: Annotated[list[str] | None, typer.Option(metavar="NAME", help=_STUDY)] = None,
@@ -35,7 +35,7 @@ def compare(
     config: Config = None,
     **options: Any,
 ) -> None:
-    """Train variants of the settings on the same folds, and say which is better."""
+    """Rank variants of the settings on the same folds."""
     import nextbar
     from nextbar.report.comparison import comparison_lines
 

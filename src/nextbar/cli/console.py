@@ -3,15 +3,30 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-
-from rich.console import Console
+from functools import cached_property, partial
+from typing import Any
 
 from nextbar.progress import shown_by
 from nextbar.report.text import plain
 
-results = Console(highlight=False)
-messages = Console(stderr=True, highlight=False)
+
+class _Stream:
+    """A Rich console that is made on first use, so that `--help` never loads Rich."""
+
+    def __init__(self, stderr: bool) -> None:
+        self._stderr = stderr
+
+    @cached_property
+    def console(self) -> Any:
+        from rich.console import Console
+
+        return Console(stderr=self._stderr, highlight=False)
+
+    def print(self, *renderables: Any, **options: Any) -> None:
+        self.console.print(*renderables, **options)
+
+
+results, messages = _Stream(stderr=False), _Stream(stderr=True)
 
 
 class NoteHandler(logging.Handler):
@@ -40,6 +55,6 @@ def show_error(error: Exception) -> None:
 def progress_bars() -> Iterator[None]:
     from rich.progress import Progress
 
-    bars = Progress(console=messages, transient=True, disable=not messages.is_terminal)
+    bars = Progress(console=messages.console, transient=True, disable=not messages.console.is_terminal)
     with bars, shown_by(lambda label, total: partial(bars.advance, bars.add_task(label, total=total))):
         yield

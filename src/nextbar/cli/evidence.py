@@ -20,9 +20,9 @@ File = Annotated[
 Folder = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Write the tables here.")]
 
 
-@with_flags(Forecasts=FileOptions, Reading=ReadOptions)
+@with_flags(FileOptions, ReadOptions)
 def score(file: File, sources: Sources, out: Folder = None, as_json: AsJson = False, **options: Any) -> None:
-    """Judge anyone's forecasts against the prices, beside the baselines."""
+    """Judge anyone's forecasts, beside the baselines."""
     import nextbar
     from nextbar.data.findings import count
     from nextbar.report.evidence import outcome_lines
@@ -45,9 +45,9 @@ def score(file: File, sources: Sources, out: Folder = None, as_json: AsJson = Fa
         results.print(plain(f"Still to come, after the prices end: {count(card.pending, 'outcome')}."))
 
 
-@with_flags(Trading=TradeOptions, Forecasts=FileOptions, Reading=ReadOptions)
+@with_flags(TradeOptions, FileOptions, ReadOptions)
 def trade(file: File, sources: Sources, out: Folder = None, as_json: AsJson = False, **options: Any) -> None:
-    """Trade on past forecasts at the next bar, with costs, beside buy-and-hold."""
+    """Trade on past forecasts, with costs, beside buy-and-hold."""
     import nextbar
     from nextbar.report.evidence import trade_lines
 

@@ -13,7 +13,7 @@ from nextbar.options import validate
 from nextbar.report.text import plain
 
 
-@with_flags(Download=FetchOptions)
+@with_flags(FetchOptions)
 def fetch(
     symbols: Annotated[
         list[str],

@@ -36,8 +36,8 @@ Folder = Annotated[
 Config = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Settings; flags take precedence.")]
 
 
-def with_flags(**panels: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Add a flag for every field of each dataclass, under its keyword as a heading in the help.
+def with_flags(*kinds: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Add a flag for every field of each dataclass.
 
     A tuple of a dataclass and some names adds only those fields.
 
@@ -47,7 +47,7 @@ def with_flags(**panels: Any) -> Callable[[Callable[..., None]], Callable[..., N
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
-        added = [_parameter(field, panel) for panel, kind in panels.items() for field in _fields(kind)]
+        added = [_parameter(field) for kind in kinds for field in _fields(kind)]
         optional = {parameter.name for parameter in added}
 
         @functools.wraps(command)
@@ -66,7 +66,7 @@ def _fields(kind: Any) -> list[Field[Any]]:
     return [field for field in fields(kind) if not chosen or field.name in chosen]
 
 
-def _parameter(field: Field[Any], panel: str) -> inspect.Parameter:
+def _parameter(field: Field[Any]) -> inspect.Parameter:
     kinds = (field.type, *get_args(field.type))
     name = flag(field.metadata.get("flag", field.name))
     given: Any = str | None
@@ -80,7 +80,6 @@ def _parameter(field: Field[Any], panel: str) -> inspect.Parameter:
         help=field.metadata["description"],
         metavar=None if bool in kinds else field.metadata.get("metavar", metavar),
         show_default=str(field.default) if field.default else False,
-        rich_help_panel=panel,
     )
     return inspect.Parameter(
         field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[given, declaration]

@@ -14,7 +14,7 @@ from nextbar.report.text import plain
 from nextbar.settings import Questions, Settings
 
 
-@with_flags(Questions=Questions, Settings=Settings, Reading=ReadOptions)
+@with_flags(Questions, Settings, ReadOptions)
 def forecast(
     sources: Sources, out: Folder = None, as_json: AsJson = False, config: Config = None, **options: Any
 ) -> None:
@@ -22,19 +22,19 @@ def forecast(
     _forecast(sources, out, as_json, config, options)
 
 
-@with_flags(Questions=Questions, Settings=Settings)
+@with_flags(Questions, Settings)
 def demo(out: Folder = None, as_json: AsJson = False, config: Config = None, **options: Any) -> None:
-    """Forecast the S&P 500 from the 1999 to 2018 prices that the arch package ships."""
+    """Forecast the S&P 500, from the prices that arch ships."""
     from arch.data import sp500
 
     _forecast(sp500.load().assign(Symbol="S&P 500"), out, as_json, config, options)
 
 
-@with_flags(Settings=Settings, Reading=ReadOptions)
+@with_flags(Settings, ReadOptions)
 def backtest(
     sources: Sources, out: Folder = None, as_json: AsJson = False, config: Config = None, **options: Any
 ) -> None:
-    """Forecast from every past bar, and score that against the baselines."""
+    """Forecast from every past bar, and score the models."""
     import nextbar
 
     with progress_bars():
@@ -42,7 +42,7 @@ def backtest(
     deliver_backtest(result, out, as_json)
 
 
-@with_flags(Settings=Settings, Reading=ReadOptions)
+@with_flags(Settings, ReadOptions)
 def train(
     sources: Sources,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The file to write.")] = Path("model.nextbar"),
@@ -62,9 +62,9 @@ def train(
 
 
 @with_flags(
-    Questions=Questions,
-    Settings=(Settings, "features", "covariates", "events", "device"),
-    Reading=ReadOptions,
+    Questions,
+    (Settings, "features", "covariates", "events", "device"),
+    ReadOptions,
 )
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `train` wrote.")],

@@ -13,7 +13,7 @@ from nextbar.data.options import ReadOptions
 from nextbar.options import validate
 
 
-@with_flags(Reading=ReadOptions)
+@with_flags(ReadOptions)
 def inspect(
     sources: Sources,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the tidy table as CSV.")] = None,

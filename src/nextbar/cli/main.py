@@ -23,6 +23,7 @@ app = typer.Typer(
     help="Forecast prices with recurrent networks, with the evidence of whether to believe them.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,  # Rich's help takes longer to load than everything else together
     pretty_exceptions_enable=False,
 )
 for command in (demo, forecast, backtest, inspect, train, predict, compare, score, audit, trade, fetch):

@@ -40,7 +40,7 @@ _SHOWN_ROWS = 12
 
 
 @recipes.command("window-lstm")
-@with_flags(Recipe=WindowLstm, Running=Run, Reading=ReadOptions)
+@with_flags(WindowLstm, Run, ReadOptions)
 def window_lstm(
     sources: Files = None,
     out: Folder = None,
@@ -66,7 +66,7 @@ def window_lstm(
 
 
 @recipes.command("stacked-lstm")
-@with_flags(Recipe=StackedLstm, Running=Run, Reading=ReadOptions)
+@with_flags(StackedLstm, Run, ReadOptions)
 def stacked_lstm(
     sources: Annotated[
         list[Path], typer.Argument(metavar="PRICES [TEST]", help="One file, or a training and a test file.")
@@ -81,7 +81,7 @@ def stacked_lstm(
 
 
 @recipes.command("house-rnn")
-@with_flags(Recipe=HouseRnn, Running=Run, Reading=ReadOptions)
+@with_flags(HouseRnn, Run, ReadOptions)
 def house_rnn(
     sources: Files = None, out: Folder = None, as_json: AsJson = False, model: Saved = None, **options: Any
 ) -> None:
@@ -90,7 +90,7 @@ def house_rnn(
 
 
 @recipes.command("linear")
-@with_flags(Recipe=Linear, Running=Run, Reading=ReadOptions)
+@with_flags(Linear, Run, ReadOptions)
 def linear(
     sources: Annotated[
         list[Path] | None, typer.Argument(metavar="FILE", help="Prices, or any table with --x and --y.")

@@ -8,7 +8,11 @@ call: nothing is left to break a forked child, and the caller's threads keep the
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import closing
+from functools import partial
+from itertools import pairwise
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
 import torch
 
@@ -51,8 +55,8 @@ def map_groups(
         torch.set_flush_denormal(True)  # decaying gradients turn denormal, which is many times slower
 
     def run(group: Sequence[Item]) -> Sequence[Result]:
-        with ThreadPoolExecutor(max(1, share - 1), initializer=prepare) as helpers, recycling():
-            _worker.team, _worker.cancelled = (helpers, share), cancelled
+        with closing(_Helpers(share - 1)) as _worker.helpers, recycling():
+            _worker.cancelled = cancelled
             return work(group)
 
     pool = ThreadPoolExecutor(workers, initializer=prepare)
@@ -66,17 +70,49 @@ def map_groups(
 
 def share_out(run: Callable[[int, int], None], total: int, width: int, operations: int) -> None:
     """Call `run(first, last)` to cover `total` rows in slices of `width`, on this group's spare cores too."""
-    helpers, share = getattr(_worker, "team", (None, 1))
-    slices = -(-total // width)
-    parts = min(share, slices) if operations >= _WORTH_A_THREAD else 1
-    if helpers is None or parts == 1:
+    helpers, slices = getattr(_worker, "helpers", None), -(-total // width)
+    if helpers is None or operations < _WORTH_A_THREAD:
         run(0, total)
         return
-    edges = [min(total, slices * part // parts * width) for part in range(parts + 1)]
-    pending = [helpers.submit(run, edges[part], edges[part + 1]) for part in range(1, parts)]
-    run(0, edges[1])
-    for future in pending:
-        future.result()
+    parts = min(helpers.count + 1, slices)
+    helpers.run(run, list(pairwise(min(total, slices * part // parts * width) for part in range(parts + 1))))
+
+
+class _Helpers:
+    """Threads for a group's spare cores. They are called several times a step, and futures cost too much."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._jobs, self._failures = SimpleQueue[Any](), SimpleQueue[BaseException | None]()
+        self._threads: list[threading.Thread] = []
+
+    def run(self, job: Callable[[int, int], None], spans: list[tuple[int, int]]) -> None:
+        while len(self._threads) < len(spans) - 1:
+            self._threads.append(threading.Thread(target=self._serve))
+            self._threads[-1].start()
+        for span in spans[1:]:
+            self._jobs.put(partial(job, *span))
+        job(*spans[0])
+        for _ in spans[1:]:
+            if failure := self._failures.get():
+                raise failure
+
+    def close(self) -> None:
+        for _ in self._threads:
+            self._jobs.put(None)
+        for thread in self._threads:
+            thread.join()
+
+    def _serve(self) -> None:
+        torch.set_flush_denormal(True)
+        while job := self._jobs.get():
+            failure = None
+            try:
+                job()
+            except BaseException as error:
+                failure = error
+            del job  # or its arrays could not be recycled
+            self._failures.put(failure)
 
 
 def stop_if_cancelled() -> None:

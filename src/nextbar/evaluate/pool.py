@@ -134,9 +134,10 @@ def pools(ledgers: Ledgers, chosen: Mapping[str, NDArray[np.bool_]] | None = Non
 def each_pool(ledgers: Ledgers, chosen: Mapping[str, NDArray[np.bool_]] | None = None) -> Iterator[Pool]:
     """One at a time, since choosing origins copies them."""
     cut = (at_step(ledgers, step, chosen) for step in all_steps(ledgers))
-    # A price that never moved, such as cash, has losses that are only rounding.
-    moving = ([ledger for ledger in own.values() if ledger.outcome.any()] for own in cut)
-    return map(Pool, filter(None, moving))
+    # A price that never moved, such as cash, has losses that are only rounding, and would swamp the others.
+    return (
+        Pool([one for one in own.values() if one.outcome.any()] or list(own.values())) for own in cut if own
+    )
 
 
 def across_steps(p_values: ArrayLike) -> Floats:

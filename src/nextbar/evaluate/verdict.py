@@ -60,9 +60,7 @@ def judge(ledgers: Ledgers, contenders: int = 1) -> Verdict:
     """Of the first model. Where it is one of several `contenders`, each must clear a higher bar."""
     steps, question = pools(ledgers), "Is the forecast any good?"
     if not steps:
-        return Verdict(
-            (Answer(question, UNKNOWN, "There are no past forecasts of a moving price to score."),)
-        )
+        return Verdict((Answer(question, UNKNOWN, "There are no past forecasts with outcomes to score."),))
     if (most := max(pool.independent for pool in steps)) < FEWEST_INDEPENDENT:
         reason = f"It has {count(most, 'separate outcome')}, and any test needs {FEWEST_INDEPENDENT}."
         return Verdict((Answer(question, UNKNOWN, reason),))
@@ -154,7 +152,7 @@ def _trust(steps: list[Pool]) -> Answer:
     )
     reason = f"{_ahead([steps[shown]])} {' and '.join(held)} of outcomes."
     still = np.mean([np.mean(ledger.outcome == 0) for ledger in steps[shown].ledgers])
-    if not narrow.any() and wide.any() and still > excess[shown].max():
+    if (still == 1 or (not narrow.any() and wide.any())) and still > excess[shown].max():
         return Answer(question, "Hard to say", f"{reason} But in {still:.0%} of them the price stood still.")
     for fault, found in (("too narrow", narrow), ("wider than needed", wide)):
         if found.any():

@@ -58,7 +58,7 @@ def next_segment(scale: Scale) -> Labels:
 
 
 def _dated(asset: Asset, values: NDArray[Any], waits: NDArray[np.int64]) -> Labels:
-    values[: asset.timescale.warm_up] = np.nan
+    values[asset.halted | (np.arange(len(asset)) < asset.timescale.warm_up)] = np.nan
     return Labels(values.astype(np.float32), known_at(asset, np.arange(len(asset))[:, None] + waits))
 
 

@@ -28,10 +28,11 @@ def empty(*shape: int) -> NDArray[np.float32]:
     """An uninitialised float32 array that starts on a cache line."""
     size = math.prod(shape)
     blocks = _thread.blocks[size] if hasattr(_thread, "blocks") else []
-    block = next((block for block in blocks if block[1]() is None), None)
-    if block is None:
-        block = [torch.empty(size, dtype=torch.float32).numpy().data, None]
-        blocks.append(block)
+    for block in blocks:
+        if block[1]() is None:
+            break
+    else:
+        blocks.append(block := [torch.empty(size, dtype=torch.float32).numpy().data, None])
     # Views and tensors made from this array keep it alive, so its death means the memory is free.
     lent = np.frombuffer(block[0], np.float32)
     block[1] = weakref.ref(lent)
