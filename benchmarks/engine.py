@@ -14,6 +14,7 @@ import multiprocessing
 import os
 import sys
 import time
+import timeit
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ from nextbar.engine.threads import map_groups
 from nextbar.engine.training import train
 
 CORES = torch.get_num_threads()
-INPUTS, OUTPUTS, ROUNDS, ROUND_SECONDS = 16, 16, 7, 0.25
+INPUTS, OUTPUTS, ROUNDS, ROUND_SECONDS = 16, 16, 4, 0.25
 HEAD = QuantileHead(tuple(np.linspace(0.01, 0.99, 15)), (Response(tuple(np.linspace(-2, 2, 15))),) * 6)
 NO_SLOWER = 1 / 1.1
 
@@ -107,14 +108,12 @@ def torch_step(case):
 
 
 def time_torch(step, threads, count):
+    """The best of several bursts in a row, since sleeping threads take a while to find their own cores."""
     torch.set_num_threads(threads)
     step()
-    started = time.perf_counter()
-    for _ in range(count):
-        step()
-    elapsed = time.perf_counter() - started
+    best = min(timeit.repeat(step, number=count, repeat=4 if threads > 1 else 1))
     torch.set_num_threads(CORES)
-    return elapsed / count
+    return best / count
 
 
 def time_in_process(case, count):
@@ -159,7 +158,9 @@ def measure(case, processes, rounds):
     step = torch_step(case)
     time_engine(case, 1)
     count = max(10, int(ROUND_SECONDS / time_torch(step, CORES, 3)))
-    engine_count = max(10, int(ROUND_SECONDS / time_engine(case, 10) / case.members))
+    engine_count = max(
+        50 if case.members > 1 else 20, int(ROUND_SECONDS / time_engine(case, 10) / case.members)
+    )
     thread_counts = sorted({1, 2, 4, 8, CORES} & set(range(CORES + 1)))
     times = []
     for _ in range(rounds):

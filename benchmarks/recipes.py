@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from engine import time_torch
 
 from nextbar.recipes import (
     Examples,
@@ -95,17 +96,6 @@ def torch_step(trainer, lesson):
         optimiser.step()
 
     return step
-
-
-def time_torch(step, threads, count):
-    torch.set_num_threads(threads)
-    step()
-    started = time.perf_counter()
-    for _ in range(count):
-        step()
-    elapsed = time.perf_counter() - started
-    torch.set_num_threads(CORES)
-    return elapsed / count
 
 
 def time_recipe(trainer, lesson, count):

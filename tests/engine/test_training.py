@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import nextbar
-from nextbar.engine.cpu.buffers import empty, recycling
+from nextbar.engine.cpu.buffers import empty
 from nextbar.engine.losses import squared_error
 from nextbar.engine.optimisers import Optimiser, one_cycle
 from nextbar.engine.population import Architecture, Population, random_stream
@@ -142,12 +142,14 @@ def test_windows_stay_in_their_series_and_hide_later_targets():
 
 
 def test_memory_is_recycled_only_once_nothing_refers_to_it():
-    with recycling():
+    def work(group):
         held = torch.from_numpy(empty(4, 8)[1:])[0]
         address = held.data_ptr() - 32
         assert empty(4, 8).ctypes.data != address
         del held
-        assert empty(8, 4).ctypes.data == address
+        return [empty(8, 4).ctypes.data == address]
+
+    assert map_groups(work, [0], 1) == [True]
 
 
 def test_mismatched_shapes_never_reach_a_kernel():

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from nextbar.engine.cpu.buffers import recycling
+from nextbar.engine.cpu.buffers import recycle_on_this_thread
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -53,9 +53,10 @@ def map_groups(
         torch.get_num_threads()  # PyTorch sets a thread up lazily, which would undo the next line
         torch.set_num_threads(1)  # its idle threads would spin on the kernels' cores
         torch.set_flush_denormal(True)  # decaying gradients turn denormal, which is many times slower
+        recycle_on_this_thread()
 
     def run(group: Sequence[Item]) -> Sequence[Result]:
-        with closing(_Helpers(share - 1)) as _worker.helpers, recycling():
+        with closing(_Helpers(share - 1)) as _worker.helpers:
             _worker.cancelled = cancelled
             return work(group)
 

@@ -4,8 +4,6 @@ import math
 import threading
 import weakref
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -14,14 +12,9 @@ from numpy.typing import NDArray
 _thread = threading.local()
 
 
-@contextmanager
-def recycling() -> Iterator[None]:
-    """Within this block, `empty` reuses on this thread the memory that nothing refers to any more."""
+def recycle_on_this_thread() -> None:
+    """Until the thread ends, `empty` reuses the memory that nothing refers to any more."""
     _thread.blocks = defaultdict(list)
-    try:
-        yield
-    finally:
-        del _thread.blocks
 
 
 def empty(*shape: int) -> NDArray[np.float32]:

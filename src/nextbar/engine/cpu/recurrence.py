@@ -39,12 +39,12 @@ class Recurrence(torch.autograd.Function):
             kept = _repeated(empty(batch, cell.kept * padded(hidden)), members, steps)
         ends = torch.full((members, batch), steps) if lengths is None else lengths
         tensors = (x, ends, w_input, w_hidden, biases, torch.from_numpy(states), torch.from_numpy(kept))
-        _run(forward_kernel(name), [tensor.detach().numpy() for tensor in tensors])
+        _run(forward_kernel(name), [tensor.detach().numpy() for tensor in tensors], initial is None)
 
         output, final = (
             torch.from_numpy(part[..., :hidden]) for part in (states[:, 0, 1:], states[:, :, -1])
         )
-        ctx.name = name
+        ctx.name, ctx.from_zero = name, initial is None
         ctx.set_materialize_grads(False)
         # The output shares the states' memory: saving it makes autograd refuse an edit in place.
         ctx.save_for_backward(*tensors, output)
@@ -68,7 +68,7 @@ class Recurrence(torch.autograd.Function):
         d_x = empty(members, steps, batch, padded(inputs) if wants_x else 0)
         slices = -(-batch // _slice_width(batch, hidden))
         d_weights = [empty(slices, *weight.shape) for weight in weights]
-        _run(backward_kernel(ctx.name), [*arrays, d_steps, d_state, d_x, *d_weights])
+        _run(backward_kernel(ctx.name), [*arrays, d_steps, d_state, d_x, *d_weights], ctx.from_zero)
 
         return (
             None,
@@ -85,11 +85,11 @@ def _slice_width(batch: int, hidden: int) -> int:
     return -(-batch // (8 * slices)) * 8
 
 
-def _run(kernel: Any, arrays: list[Any]) -> None:
+def _run(kernel: Any, arrays: list[Any], from_zero: bool) -> None:
     (members, steps, batch, inputs), (_, columns, hidden) = arrays[0].shape, arrays[3].shape
     width = _slice_width(batch, hidden)
     operations = members * steps * batch * (inputs + hidden) * columns
-    share_out(functools.partial(kernel, *arrays, width), batch, width, operations)
+    share_out(functools.partial(kernel, *arrays, from_zero, width), batch, width, operations)
 
 
 def _repeated(rows: Any, members: int, steps: int) -> Any:

@@ -18,14 +18,15 @@ from numba.extending import intrinsic
 
 from nextbar.engine.cells import CELLS
 from nextbar.engine.cpu.jit import floats, kernel
-from nextbar.engine.cpu.layout import clear, copy_into, scratch
+from nextbar.engine.cpu.layout import clear, copy_into, scratch, transpose_into
 from nextbar.engine.cpu.matmul import matmul
 from nextbar.engine.cpu.vectors import LANES, Emitter, Grid, emitted
 
 # x [M T B F], lengths [M B], w_input [M G*H F], w_hidden [M G*H H], biases [M 2 G*H],
 # states [M S T+1 B P], kept [M T B *]
 _SHARED = (floats(4), numba.int64[:, :], floats(3), floats(3), floats(3), floats(5), floats(4))
-_SLICES = (numba.int64,) * 3
+# Then `from_zero`, which says that the initial state is zero and needs no gradient, and the slices.
+_SLICES = (numba.bool_, *[numba.int64] * 3)
 
 
 @functools.cache
@@ -35,7 +36,7 @@ def forward_kernel(name: str) -> Callable[..., None]:
     @kernel(*_SHARED, *_SLICES, variant=name)
     def forward(
         x: Any, lengths: Any, w_input: Any, w_hidden: Any, biases: Any, states: Any, kept: Any,
-        width: int, first: int, last: int,
+        from_zero: bool, width: int, first: int, last: int,
     ) -> None:  # fmt: skip
         inputs, hidden, columns = x.shape[3], w_hidden.shape[2], w_hidden.shape[1]
         w_x, w_h, bias = scratch(inputs, columns), scratch(hidden, columns), scratch(2, columns)
@@ -43,8 +44,8 @@ def forward_kernel(name: str) -> Callable[..., None]:
         from_x, from_h = scratch(width, reach), scratch(width, reach)
         bias_x, bias_h = bias[0], bias[1]
         for m in range(len(x)):
-            copy_into(w_x.T, w_input[m])
-            copy_into(w_h.T, w_hidden[m])
+            transpose_into(w_x, w_input[m])
+            transpose_into(w_h, w_hidden[m])
             copy_into(bias.T, biases[m].T)
             for start in range(first, last, width):
                 rows = slice(start, min(start + width, last))
@@ -52,7 +53,7 @@ def forward_kernel(name: str) -> Callable[..., None]:
                 history, hs = states[m, :, :, rows], states[m, 0, :, rows, :hidden]
                 for t in range(len(xs)):
                     matmul(from_x, xs[t], w_x, bias_x)
-                    matmul(from_h, hs[t], w_h, bias_h)
+                    matmul(from_h, hs[t, :, : hidden if t or not from_zero else 0], w_h, bias_h)
                     _step(name, t, hidden, ends, history, keep, from_x, from_h)
 
     return forward
@@ -70,7 +71,7 @@ def backward_kernel(name: str) -> Callable[..., None]:
     def backward(
         x: Any, lengths: Any, w_input: Any, w_hidden: Any, biases: Any, states: Any, kept: Any,
         d_output: Any, d_state: Any, d_x: Any, d_input: Any, d_hidden: Any, d_biases: Any,
-        width: int, first: int, last: int,
+        from_zero: bool, width: int, first: int, last: int,
     ) -> None:  # fmt: skip
         inputs, hidden, columns = x.shape[3], w_hidden.shape[2], w_hidden.shape[1]
         reach = columns - hidden + states.shape[4]
@@ -90,14 +91,15 @@ def backward_kernel(name: str) -> Callable[..., None]:
                 whole_x, whole_h = to_x[:, : sum_x.shape[1]], to_h[:, : sum_x.shape[1]]
                 for t in range(len(xs) - 1, -1, -1):
                     _step_back(name, t, hidden, ends, history, keep, d_ys, carry, to_x, to_h, bias)
-                    matmul(carry_h, used_h, w_h, carry_h)
-                    matmul(sum_h, hs[t].T, whole_h, sum_h)
+                    if t or not from_zero:
+                        matmul(carry_h, used_h, w_h, carry_h)
+                        matmul(sum_h, hs[t].T, whole_h, sum_h)
                     matmul(sum_x, xs[t].T, whole_x, sum_x)
                     matmul(d_xs[t], used_x, w_x, zeros)
                 if summed:
                     copy_into(bias[1:], bias[:1])
-                copy_into(d_input[start // width, m], sum_x.T)
-                copy_into(d_hidden[start // width, m], sum_h.T)
+                transpose_into(d_input[start // width, m], sum_x)
+                transpose_into(d_hidden[start // width, m], sum_h)
                 copy_into(d_biases[start // width, m].T, bias.T)
                 clear(sum_x)
                 clear(sum_h)

@@ -78,6 +78,14 @@ class Emitter:
             self, self.builder.select(condition, self.vector(chosen).value, self.vector(otherwise).value)
         )
 
+    def riffle(self, first: Vector, second: Vector) -> list[Vector]:
+        """Their lanes in turn, as two vectors."""
+        order = [lane + side * LANES for lane in range(LANES) for side in (0, 1)]
+        masks = (
+            ir.Constant(ir.VectorType(ir.IntType(32), LANES), order[at : at + LANES]) for at in (0, LANES)
+        )
+        return [Vector(self, self.builder.shuffle_vector(first.value, second.value, mask)) for mask in masks]
+
     def sqrt(self, x: Vector) -> Vector:
         declared = ir.FunctionType(VECTOR, [VECTOR])
         function = cgutils.get_or_insert_function(self.builder.module, declared, f"llvm.sqrt.v{LANES}f32")
