@@ -140,7 +140,7 @@ def test_a_short_history_gets_the_horizon_that_it_can_bear(days, horizon):
         {"cell": "gru"},
         {"cell": "rnn"},
         {"cell": "relu", "layers": 2, "dropout": 0.2},
-        {"hidden": 200, "window": 8},
+        {"hidden": 370, "window": 8},
     ],
 )
 def test_other_networks(settings):

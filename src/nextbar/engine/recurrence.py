@@ -11,7 +11,7 @@ from nextbar.engine.cuda import is_gpu, tile
 
 # Counts of recurrent weights. Once they outgrow a core's cache, the kernels win only on batches that are
 # large enough to repay fetching them, and beyond the second count PyTorch's layers always do.
-_CACHED_WEIGHTS, _MOST_WEIGHTS, _LARGE_BATCH = 2**17, 2**20, 32
+_CACHED_WEIGHTS, _MOST_WEIGHTS, _LARGE_BATCH = 2**19, 2**20, 32
 # A GPU program holds its recurrent weights, padded, in shared memory. cuDNN takes the layers that do not fit.
 _WEIGHTS_ON_CHIP = 2**14
 
