@@ -108,7 +108,7 @@ def torch_step(case):
 
 
 def time_torch(step, threads, count):
-    """The best of several bursts in a row, since sleeping threads take a while to find their own cores."""
+    """The best of several bursts in a row, since threads that have slept start slowly."""
     torch.set_num_threads(threads)
     step()
     best = min(timeit.repeat(step, number=count, repeat=4 if threads > 1 else 1))
