@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from typing import Any
 
+import pyarrow as pa
+
 from nextbar.data import limits, selection, tidy
 from nextbar.data.bars import Bars, join
 from nextbar.data.calendars import named_calendar
@@ -38,6 +40,8 @@ def load(source: Any, options: ReadOptions = _DEFAULTS) -> Prices:
     series = [
         tidy.without_weekend_stubs(tidy.without_placeholders(bars, findings), findings) for bars in series
     ]
+    del extracts, parts
+    pa.default_memory_pool().release_unused()  # or Arrow keeps as much as the file's size for itself
     return Prices(selection.with_given_splits(series, options, remarks), findings, remarks, calendar)
 
 
