@@ -24,6 +24,10 @@ from nextbar.settings import LEVELS
 
 _MOST_BARS = 25_000  # a century of days; more would only slow the fit
 _TINY = 1e-6
+_TYPICAL, _TYPICAL_FREEDOM = (0.05, 0.05, 0.0, 0.9), 6.0  # omega to beta, where no fit is sound
+_SLACK = 1e-4  # by which the optimiser may overstep a constraint
+_CONSTANT_VARIANCE = -1.43  # a bar's log likelihood with no model at all, which any real optimum exceeds
+_QUIETEST = 0.01  # of the whole sample's variance: a run of identical closes must not collapse the spread
 _fitting = threading.Lock()  # the thread limit and the warning filters belong to the whole process
 
 
@@ -62,17 +66,25 @@ class Garch(SeriesModel):
 def estimate(changes: Floats) -> Floats:
     """The mean, omega, alpha, gamma and beta, then the variance to start from."""
     size = max(float(changes.std()), _TINY)
-    fitted = np.array([changes.mean() / size, 1, 0, 0, 0])  # constant variance, where there is nothing to fit
+    fitted = np.array([changes.mean() / size, *_TYPICAL])
     if size > _TINY:
         # The optimiser magnifies rounding, so neither the prices' units nor a count of threads may reach it.
         arch_model, libraries = _arch()
         with _fitting, libraries.limit(limits=1, user_api="blas"), warnings.catch_warnings(action="ignore"):
             model = arch_model((changes / size).round(5), o=1, dist="t", rescale=False)
-            result = model.fit(disp="off", show_warning=False)
-        # On series that seldom move, the optimiser can stop anywhere, even outside its constraints.
-        if np.isfinite(result.loglikelihood) and abs(result.params.iloc[0] - fitted[0]) < 1:
-            fitted = result.params.to_numpy()[:5]
+            starts = (None, np.append(fitted, _TYPICAL_FREEDOM))
+            results = (model.fit(disp="off", show_warning=False, starting_values=own) for own in starts)
+            fitted = next((own.params.to_numpy()[:5] for own in results if _is_sound(own, fitted[0])), fitted)
     return np.append(fitted * [size, size**2, 1, 1, 1], size**2)
+
+
+def _is_sound(result: Any, mean: float) -> bool:
+    """On series that seldom move, the optimiser can stop anywhere, even outside its constraints."""
+    own_mean, omega, alpha, gamma, beta, _ = result.params
+    never_negative = omega > 0 and min(alpha, alpha + gamma, beta) > -_SLACK
+    stationary = alpha + gamma / 2 + beta < 1 + _SLACK
+    converged = result.convergence_flag == 0 and result.loglikelihood > _CONSTANT_VARIANCE * result.nobs
+    return bool(converged and never_negative and stationary and abs(own_mean - mean) < 1)
 
 
 @functools.cache
@@ -98,10 +110,10 @@ def spreads(parameters: Floats, following: Floats, steps: tuple[int, ...]) -> Fl
 @kernel(numba.float64[::1], numba.float64[::1])
 def _next_variances(changes: Any, parameters: Any) -> Any:
     mean, omega, alpha, gamma, beta, variance = parameters
-    variances = np.empty(len(changes))
+    variances, least = np.empty(len(changes)), _QUIETEST * variance
     for bar in range(len(changes)):
         shock = changes[bar] - mean
         if not math.isnan(shock):
-            variance = omega + (alpha + gamma * (shock < 0)) * shock * shock + beta * variance
-        variances[bar] = variance
+            variance = omega + max(alpha + gamma * (shock < 0), 0) * shock * shock + beta * variance
+        variances[bar] = max(variance, least)
     return variances
