@@ -72,6 +72,14 @@ class Calendar:
             trading = np.where((days < sessions[0]) | (days > sessions[-1]), trading, np.isin(days, sessions))
         return days[trading][:count]
 
+    def holidays(self, after: np.datetime64, until: np.datetime64) -> Days:
+        """The exchange's closures on its usual days of the week, to the end of the year after `until`."""
+        if not self.exchange:
+            return np.empty(0, "datetime64[D]")
+        sessions = _sessions(self.around(after, until + np.timedelta64(366, "D")))
+        days = np.arange(max(sessions[0], after.astype("datetime64[D]") + 1), sessions[-1])
+        return np.setdiff1d(days[np.is_busday(days, weekmask=self.weekmask)], sessions)
+
     def around(self, last: np.datetime64, until: np.datetime64) -> Any:
         """The library's calendar, for whole years so that series and calls share one."""
         return _build(self.exchange, _year(last) - _YEARS_COMPARED, max(_year(last) + 1, _year(until)))

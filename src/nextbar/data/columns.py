@@ -8,7 +8,16 @@ from nextbar.data.findings import some
 from nextbar.data.shape import Parser, by_shape
 from nextbar.data.table import Column, Fields, Table
 from nextbar.data.times import as_strings
-from nextbar.data.vocabulary import CURRENCIES, GIVEN_SPLIT, INITIALS, PRICE_ROLES, ROLES, fold, meaning
+from nextbar.data.vocabulary import (
+    CURRENCIES,
+    GIVEN_SPLIT,
+    INITIALS,
+    PRICE_ROLES,
+    RETURNS,
+    ROLES,
+    fold,
+    meaning,
+)
 from nextbar.errors import InputError
 
 _RESERVED = ("series", "time", *ROLES, GIVEN_SPLIT)
@@ -134,6 +143,8 @@ def _unlabelled(table: Table, columns: list[Column], long: bool, parse: Parser) 
         series = [column for column in numeric if column.meaning in ("", "series", *PRICE_ROLES)]
         owned = len({column.owner for column in series}) == len(series)
         return [Quote(c.owner if owned and c.owner else c.label, {"close": c}) for c in series]
+    if len(numeric) == 1 and RETURNS.search(fold(numeric[0].label)):
+        return [Quote("", {"close": numeric[0]})]
     if not numeric:
         raise InputError(f"{table.grid.label} has dates but no prices.\nIt needs a column of numbers.")
     raise InputError(

@@ -9,6 +9,7 @@ from nextbar.data.bars import Bars
 from nextbar.data.findings import Findings
 from nextbar.data.frequency import Frequency
 from nextbar.data.history import History
+from nextbar.data.late_ranges import with_ranges_on_time
 from nextbar.data.splits import adjustment
 
 _ROUNDING = 1e-6
@@ -40,7 +41,7 @@ def trusted_history(bars: Bars, findings: Findings) -> History:
         price[flat | outside] = np.nan
     volume[no_volume] = np.nan
     history = History(bars.name, bars.time, close, open_, high, low, volume, np.ones(0), bars.values)
-    return replace(history, adjustment=adjustment(bars, history, findings))
+    return with_ranges_on_time(replace(history, adjustment=adjustment(bars, history, findings)), findings)
 
 
 def report_oddities(bars: Bars, history: History, frequency: Frequency, findings: Findings) -> None:

@@ -19,6 +19,12 @@ class ReadOptions:
         "A ratio of 1 says that there was none.",
         metavar="DATE:RATIO",
     )
+    returns: Literal["fraction", "percent", "log", "gross", "no"] | None = option(
+        None,
+        "The values are returns, to be compounded: fraction (0.01), percent (1), log or gross (1.01). "
+        "Or they are not: no. By default their look decides.",
+        metavar="KIND",
+    )
     calendar: str | None = option(
         None, "Trading days to come: an exchange such as XNYS, or 24/5 or 24/7.", metavar="NAME"
     )

@@ -19,6 +19,7 @@ from nextbar.data.vocabulary import ROLES
 from nextbar.errors import InputError
 
 _BARS_TO_TELL = 10  # a shorter series takes the frequency of the others
+_BARS_TO_TELL_EXCHANGE = 250
 _DAY = np.timedelta64(1, "D")
 
 
@@ -84,6 +85,15 @@ class Prices:
         """The times of the next `count` bars of a series, on the same clock as its history."""
         bars = self.bars[name]
         return times_after(bars.time, count, self.frequencies[name], self.calendar(name), bars.zone)
+
+    def holidays(self, name: str) -> NDArray[np.datetime64]:
+        """The days that a daily series' exchange was due to shut, once its first year has shown which that is."""
+        time, frequency = self.bars[name].time, self.frequencies[name]
+        shown = time[: 1 if self._calendar else _BARS_TO_TELL_EXCHANGE]
+        calendar = self._calendar or calendar_of(shown, frequency, None)
+        if frequency.unit != "daily" or not calendar:
+            return np.empty(0, "datetime64[D]")
+        return calendar.holidays(shown[-1], time[-1])
 
     def _staleness(self) -> list[str]:
         def ended_before(moment: np.datetime64) -> list[str]:

@@ -14,6 +14,7 @@ from nextbar.data.findings import Findings, some
 from nextbar.data.layout import find_tables
 from nextbar.data.options import ReadOptions
 from nextbar.data.prices import Prices
+from nextbar.data.returns import compounded
 from nextbar.data.sources import Candidates, open_source
 from nextbar.errors import InputError
 
@@ -34,6 +35,7 @@ def load(source: Any, options: ReadOptions = _DEFAULTS) -> Prices:
     remarks = [remark for part in extracts for remark in part.remarks]
 
     series = [tidy.in_order(_joined(parts[name]), findings) for name in names]
+    series = compounded(series, options.returns, findings, remarks)
     if options.since or options.until:
         series = selection.within_dates(series, options)
         findings = findings.about({bars.name: bars.time for bars in series})
@@ -43,6 +45,11 @@ def load(source: Any, options: ReadOptions = _DEFAULTS) -> Prices:
     del extracts, parts
     pa.default_memory_pool().release_unused()  # or Arrow keeps as much as the file's size for itself
     return Prices(selection.with_given_splits(series, options, remarks), findings, remarks, calendar)
+
+
+def load_as_given(source: Any) -> Prices:
+    """For values that are not to be forecast as prices, so that returns stay returns."""
+    return load(source, ReadOptions(returns="no"))
 
 
 def _read(candidates: Candidates, options: ReadOptions) -> list[Extract]:

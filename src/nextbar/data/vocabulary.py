@@ -80,6 +80,7 @@ def meaning(label: str) -> tuple[str, int]:
 
 PRICE_ROLES = ("close", "open", "high", "low", "adj_close")
 ROLES = (*PRICE_ROLES, "volume", "split")
+RETURNS = re.compile(r"\b(returns?|ret|pct change|change pct)\b")  # within a heading
 GIVEN_SPLIT = "given_split"  # the tidy table's record of --split
 # These are also tickers, so they count only when all four prices are there.
 INITIALS = {"o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
