@@ -41,7 +41,7 @@ class Settings:
         flag="with",
     )
     lag: tuple[str, ...] = option(
-        (), "Days from the end of a covariate's period to its publication.", metavar="[NAME=]DAYS"
+        (), "Days from the end of a covariate's or column's period to its publication.", metavar="[NAME=]DAYS"
     )
     events: tuple[Any, ...] = option((), "Dates known in advance, such as earnings.", metavar="FILE")
     seed: int = option(0, "The same seed gives the same forecast.")

@@ -9,6 +9,7 @@ import nextbar
 from nextbar.api.inputs import ALL_GROUPS, load_covariates
 from nextbar.data.reader import load
 from nextbar.features import groups, labels
+from nextbar.features.asset import Asset
 from nextbar.features.market import market_means
 from nextbar.features.timescales import TIMESCALES
 from nextbar.models.targets import TARGETS
@@ -164,7 +165,7 @@ def known_dates(prices, outside, **settings):
     numbered = pd.DataFrame({"Date": history.time, "Number": np.arange(len(history)) + 1000.0})
     (covariate,) = load_covariates(prices, make_settings({"covariates": numbered, **settings})).values()
     time = prices.histories[0].time
-    seen = covariate.as_known(time, TIMESCALES[prices.frequency.unit])
+    seen = covariate.as_known(Asset.of(prices.histories[0], TIMESCALES[prices.frequency.unit]))
     return pd.Series(history.time[(seen[~np.isnan(seen)] - 1000).astype(int)], time[~np.isnan(seen)])
 
 
@@ -202,6 +203,6 @@ def test_a_panels_market_holds_only_what_each_series_could_know():
     days = pd.bdate_range("2015-01-01", periods=600).to_numpy("datetime64[us]")
     times = [days, days, days, np.delete(days, slice(20, None, 50))]
     values = [time.astype("datetime64[D]").astype(float)[:, None] for time in times]
-    means = market_means(times, values, TIMESCALES["daily"])
+    means = [own.means for own in market_means(times, values, TIMESCALES["daily"])]
     np.testing.assert_array_equal(means[0][250:], values[0][250:])
     assert (means[3] < values[3]).all()

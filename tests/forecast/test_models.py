@@ -1,6 +1,9 @@
 """GARCH and the random walk against outside references; the blend and its calibration on known truths."""
 
+from types import SimpleNamespace
+
 import numpy as np
+import pandas as pd
 import pytest
 from arch import arch_model
 from samples import QUANTILES, QUICK, SHARED, bars, closes, needs_shared_data
@@ -10,6 +13,7 @@ import nextbar
 from nextbar.data.reader import load
 from nextbar.features.asset import Asset
 from nextbar.features.timescales import TIMESCALES
+from nextbar.models import garch
 from nextbar.pipeline.blending import Blender, Pace
 from nextbar.settings import LEVELS
 
@@ -91,3 +95,33 @@ def test_feedback_waits_for_the_outcome_and_blocks_do_not_matter():
     (plain, _), (changed, _) = blend(NOISE[:200], *models), blend(shocked, *models)
     assert [(plain[:, column] != changed[:, column]).any(axis=1).argmax() for column in (0, 1)] == [5, 10]
     np.testing.assert_array_equal(blend(NOISE[:200], *models, pieces=37)[0], plain)
+
+
+def test_garch_is_never_far_worse_than_the_walk_on_a_price_that_seldom_moves():
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        changes = rng.standard_t(4, 960) / 100 * (rng.random(960) < np.linspace(0.1, 0.9, 960))
+        scores = nextbar.backtest(closes(changes), steps=1, members=1, iterations=1).scores.set_index("model")
+        assert scores.loc["garch", "vs_random_walk"] < 1.3
+
+
+@pytest.mark.parametrize(
+    ("parameters", "flag"),
+    [((0, 0.1, 0.1, 0, 0.8, 6), 4), ((0, 0.1, 0.1, -0.5, 0.8, 6), 0), ((0, 0.1, 0.5, 0, 0.9, 6), 0)],
+)
+def test_an_unsound_garch_fit_is_not_kept(parameters, flag, monkeypatch):
+    result = SimpleNamespace(params=pd.Series(parameters), convergence_flag=flag, loglikelihood=0.0, nobs=500)
+    monkeypatch.setattr("arch.univariate.base.ARCHModel.fit", lambda *_, **__: result)
+    np.testing.assert_allclose(garch.estimate(np.random.default_rng(0).normal(size=500))[2:5], (0.05, 0, 0.9))
+
+
+def test_a_column_that_starts_in_the_held_out_part_is_not_used():
+    table = bars(days=400)
+    tables = [
+        nextbar.Forecaster(features="+Mood", patience=3, **QUICK)
+        .fit(table.assign(Mood=mood.where(table.index > 370)))
+        .predict()
+        .table
+        for mood in (table["Volume"], table["Volume"][::-1].reset_index(drop=True))
+    ]
+    pd.testing.assert_frame_equal(*tables)

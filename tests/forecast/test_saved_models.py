@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from samples import QUANTILES, QUICK, QUICK_FLAGS, bars, command, panel, width
+from samples import QUANTILES, QUICK, QUICK_FLAGS, bars, closes, command, panel, width
 
 import nextbar
 from nextbar.pipeline import archive
@@ -161,3 +161,32 @@ def test_a_kill_during_saving_leaves_the_old_file_whole(single, pooled, tmp_path
     assert subprocess.run([sys.executable, "-B", "-c", script], cwd=tmp_path).returncode == -signal.SIGXFSZ
     assert [path.stat().st_size for path in tmp_path.glob(".*/old")] == [9999]
     assert (tmp_path / "old").read_bytes() == before
+
+
+@pytest.mark.parametrize("known", ["event", "weekend", "time of day"])
+def test_newer_bars_are_forecast_with_what_is_known_to_come(known):
+    times = pd.date_range("2020-01-06", periods=803, freq="h" if known == "time of day" else "D")
+    wild = {
+        "event": np.arange(803) % 20 == 2,
+        "weekend": times.day_of_week < 5,
+        "time of day": times.hour == 10,
+    }[known]
+    prices = closes(np.random.default_rng(0).normal(0, 0.002, 803) * np.where(wild, 6, 1)).assign(Date=times)[
+        :802
+    ]
+    settings = QUICK | ({"events": times[wild].to_frame(name="Date")} if known == "event" else {})
+    saved, fresh = (
+        nextbar.Forecaster(**settings).fit(own).predict(prices).table for own in (prices[:790], prices)
+    )
+    np.testing.assert_allclose(width(saved)[:3], width(fresh)[:3], rtol=0.2)
+
+
+def test_another_rising_series_is_not_taken_for_the_models_own():
+    own, other = (closes(np.random.default_rng(seed).uniform(0.001, 0.01, 130), freq="MS") for seed in (0, 1))
+    model = nextbar.Forecaster(**QUICK).fit(own[:120].assign(Symbol="A"))
+    with pytest.raises(nextbar.InputError, match="trained on A alone"):
+        model.predict(other.assign(Symbol="B"))
+    revised = own.assign(Symbol="B", Close=(3 * own["Close"]).round(1))
+    np.testing.assert_allclose(
+        model.predict(revised).table["q0.5"], 3 * model.predict(own).table["q0.5"], rtol=0.005
+    )

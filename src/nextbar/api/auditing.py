@@ -12,17 +12,19 @@ from nextbar.api.backtesting import Backtest, run_backtest
 from nextbar.api.reading import load_prices
 from nextbar.data.history import stamped
 from nextbar.data.options import ReadOptions
-from nextbar.data.reader import load
+from nextbar.data.reader import load_as_given
 from nextbar.data.selection import moment_of
 from nextbar.errors import InputError, LookAheadError
-from nextbar.evaluate.tampering import changed_forecasts, with_other_future, without_future
+from nextbar.evaluate.tampering import changed_forecasts, with_other_future, with_other_times, without_future
 from nextbar.features.panel import Panel
 from nextbar.options import take
 from nextbar.settings import make_settings
 
+_SECONDS_PER_FUNCTION = 15
 _COLUMNS = ["test", "target", "model", "forecasts", "changed"]
 _TAMPERINGS: dict[str, Callable[..., pd.DataFrame]] = {
     "altered": with_other_future,
+    "retimed": with_other_times,
     "removed": without_future,
 }
 
@@ -45,7 +47,9 @@ class Audit:
 
     def __str__(self) -> str:
         compared, changed = self.checks["forecasts"].sum(), self.checks["changed"].sum()
-        test = f"when the data after {str(self.cut).removesuffix(' 00:00:00')} was altered or removed"
+        test = (
+            f"when the data after {str(self.cut).removesuffix(' 00:00:00')} was altered, retimed or removed"
+        )
         if self.passed:
             return (
                 f"Passed: none of {compared:,} earlier forecasts changed {test}.\n"
@@ -56,7 +60,7 @@ class Audit:
 
 
 def audit(prices: Any, *, cut: Any = None, config: str | Path | None = None, **options: Any) -> Audit:
-    """Backtest, then again with all data after `cut` altered and then removed, and compare the earlier forecasts.
+    """Backtest, again with the data after `cut` altered, retimed and removed, and compare the earlier forecasts.
 
     `cut` is by default the middle of the scored origins. The other arguments are those of `backtest`.
     """
@@ -64,12 +68,13 @@ def audit(prices: Any, *, cut: Any = None, config: str | Path | None = None, **o
     settings = replace(make_settings(options, config), tensorboard=None)
     try:
         whole = run_backtest(load_prices(prices, reading), settings)
+        _audit_functions(whole.job.panel)
         moment = _cut(whole, cut)
         stamp = stamped([moment], whole.job.prices.timezone)[0]
-        outside, checks, leaks = [load(source).table for source in settings.covariates], [], set()
+        outside, checks, leaks = [load_as_given(source).table for source in settings.covariates], [], set()
         for test, tamper in _TAMPERINGS.items():
             changed = replace(settings, covariates=_tampered_covariates(outside, tamper, stamp, whole))
-            again = run_backtest(load(tamper(whole.job.prices.table, stamp)), changed)
+            again = run_backtest(load_as_given(tamper(whole.job.prices.table, stamp)), changed)
             leaks |= _changed_inputs(whole.job.panel, again.job.panel, moment)
             pairs: dict[str, Any] = {name: (own, again.targets[name]) for name, own in whole.targets.items()}
             for target, (before, after) in ({"close": (whole, again)} | pairs).items():
@@ -80,6 +85,12 @@ def audit(prices: Any, *, cut: Any = None, config: str | Path | None = None, **o
         return Audit(pd.DataFrame(columns=_COLUMNS), (message[0].upper() + message[1:],))
     table = pd.concat(checks, ignore_index=True)[_COLUMNS]
     return Audit(table, tuple(f"The input {name} changed too." for name in sorted(leaks)), stamp)
+
+
+def _audit_functions(panel: Panel) -> None:
+    for test in filter(None, (group.audit for group in panel.groups.values())):
+        for asset in panel:
+            test(asset, _SECONDS_PER_FUNCTION / len(panel.series))
 
 
 def _cut(whole: Backtest, asked: Any) -> np.datetime64:

@@ -15,6 +15,7 @@ from nextbar.api.job import Job
 from nextbar.api.nixtla import wide_table
 from nextbar.api.phases import scores_by_phase
 from nextbar.api.reading import load_prices
+from nextbar.api.suspects import examine_backtest
 from nextbar.api.targets import TargetBacktest, target_writers
 from nextbar.data.findings import count, some
 from nextbar.data.history import stamped
@@ -71,28 +72,29 @@ class Backtest:
         self._kept: list[Block] | None = []
         self.blender = job.lineup.blender(job.plan)
         self.ledgers = keep_ledgers(self._first_walk())
-        self.targets = {target.name: TargetBacktest(target, job, fits) for target in targets}
+        self._gate = examine_backtest(self.ledgers, job.panel, job.covariates, job.settings)
+        self.targets = {target.name: TargetBacktest(target, job, fits, self._gate) for target in targets}
         """The `predictions` and `scores` of each target other than the close."""
 
     @cached_property
     def scores(self) -> pd.DataFrame:
         """A row per series, model and step."""
-        return score_table(self.ledgers)
+        return self._gate.scores(score_table(self.ledgers))
 
     @cached_property
     def overall(self) -> pd.DataFrame:
         """A row per step and model, over all the series, with ratios to each baseline."""
-        return overall_table(self.ledgers)
+        return self._gate.scores(overall_table(self.ledgers))
 
     @cached_property
     def by_phase(self) -> pd.DataFrame:
         """The overall table again for each market phase, as it was known at the origin."""
-        return scores_by_phase(self.ledgers, self.job.panel.series)
+        return self._gate.scores(scores_by_phase(self.ledgers, self.job.panel.series))
 
     @cached_property
     def verdict(self) -> Verdict:
         """Prints as plain words."""
-        return judge(self.ledgers)
+        return self._gate.verdict(judge(self.ledgers))
 
     @cached_property
     def predictions(self) -> pd.DataFrame:

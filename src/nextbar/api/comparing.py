@@ -16,6 +16,7 @@ from nextbar.api.configs import config_writers
 from nextbar.api.inputs import WITH
 from nextbar.api.job import Job
 from nextbar.api.reading import load_prices
+from nextbar.api.suspects import examine_backtest
 from nextbar.api.variants import SharedInputs, Variant
 from nextbar.data.findings import some
 from nextbar.data.history import stamped
@@ -23,6 +24,7 @@ from nextbar.data.options import ReadOptions
 from nextbar.errors import InputError
 from nextbar.evaluate.comparison import Ranking, side_by_side
 from nextbar.evaluate.ledger import Ledgers, keep_ledgers
+from nextbar.evaluate.plausibility import Plausibility
 from nextbar.features.panel import Panel
 from nextbar.models.devices import choose_device
 from nextbar.models.networks import Networks
@@ -30,7 +32,13 @@ from nextbar.models.protocol import Fold, Model
 from nextbar.options import take
 from nextbar.pipeline.walk_forward import fit_folds, walk
 from nextbar.progress import nobody, shown_by, track
-from nextbar.report.comparison import choice_sentence, finding_sentences, input_findings, ranking_table
+from nextbar.report.comparison import (
+    choice_sentence,
+    finding_sentences,
+    gate_sentences,
+    input_findings,
+    ranking_table,
+)
 from nextbar.report.files import Writer, records, write_csv, write_files, write_json
 from nextbar.settings import make_settings
 from nextbar.workers import overlapped, using
@@ -77,9 +85,13 @@ def compare(
         [replace(base, name=counterparts.pop()) if len(counterparts) == 1 else base, *challengers]
     )
 
+    gates: dict[Variant, Plausibility] = {}
+
     def attempt(variant: Variant, panel: Panel) -> Ledgers | InputError:
         try:
-            return _run([Networks(variant.settings, panel.timescale, job.plan.steps[-1])], panel, folds)
+            run = _run([Networks(variant.settings, panel.timescale, job.plan.steps[-1])], panel, folds)
+            gates[variant] = examine_backtest(run, panel, variant.covariates, variant.settings)
+            return run
         except InputError as error:
             return error
 
@@ -98,19 +110,28 @@ def compare(
         names = [*(variant.name for variant in runs), *_BASELINES]
         ledgers = side_by_side([*runs.values(), _run(baselines, job.panel, folds)], names)
     advance(1)
-    return Comparison(job, folds, list(runs), ledgers, notes)
+    return Comparison(job, folds, {variant: gates[variant] for variant in runs}, ledgers, notes)
 
 
 class Comparison:
     """`table` ranks the variants, `verdict` says what that means, and `settings` are those to use."""
 
     def __init__(
-        self, job: Job, folds: Sequence[Fold], variants: list[Variant], ledgers: Ledgers, notes: list[str]
+        self,
+        job: Job,
+        folds: Sequence[Fold],
+        gates: Mapping[Variant, Plausibility],
+        ledgers: Ledgers,
+        notes: list[str],
     ) -> None:
+        variants = list(gates)
         self._job, self._variants, self._notes = job, variants, notes
         self._refits = [fold.cutoff for fold in folds]
         members = min(variant.settings.members for variant in variants)
-        self._ranking = ranking = Ranking.of(ledgers, len(variants), self._refits, members)
+        too_good = tuple(place for place, gate in enumerate(gates.values()) if gate.too_good)
+        self._ranking = ranking = replace(
+            Ranking.of(ledgers, len(variants), self._refits, members), too_good=too_good
+        )
         names = next(iter(ledgers.values())).models
         inputs = {own.name: (own.subject, own.adds) for own in variants if own.subject}
         chosen = variants[ranking.pick if ranking.confirmed else 0]
@@ -119,7 +140,13 @@ class Comparison:
         """A row per variant and baseline, with its loss against the base's."""
         self.inputs = input_findings(self.table, inputs)
         """Whether each input that a variant adds or leaves out is "useful", "harmful" or neither."""
-        self.sentences = [*finding_sentences(self.table, inputs), choice_sentence(ranking, names)]
+        self.too_good = [names[place] for place in too_good]
+        """The variants that have probably seen the answers. None of them can win."""
+        self.sentences = [
+            *gate_sentences({variant.name: gate for variant, gate in gates.items()}, chosen.name),
+            *finding_sentences(self.table, inputs),
+            choice_sentence(ranking, names),
+        ]
         self.verdict = "\n".join(self.sentences)
         """The findings and the choice, in plain words."""
         self.confirmed = ranking.confirmed
@@ -149,6 +176,7 @@ class Comparison:
             "pick": self._variants[ranking.pick].name,
             "confirmed": self.confirmed,
             "winner": self.winner,
+            "too_good": self.too_good,
             "inputs": self.inputs,
             "ranking": records(self.table),
             "forecasts": self.forecasts,
@@ -184,7 +212,7 @@ def _worth_training(
 
     def informed(variant: Variant) -> set[str]:
         inputs = shared.panel(variant).inputs
-        return set(itertools.compress(inputs.groups, ~np.isnat(inputs.first_time)))
+        return set(np.array(inputs.groups)[~np.isnat(inputs.first_time).all(axis=0)].tolist())
 
     usual, kept, empty = informed(base), [], []
     for variant in variants:

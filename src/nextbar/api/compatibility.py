@@ -91,7 +91,11 @@ def live_for(live: Live, panel: Panel) -> Live:
     fitted = live.fitted.fold.series
     if len(fitted) == 1:
         mark = live.marks[fitted[0]]
-        same = [name for name, asset in panel.series.items() if name == fitted[0] or mark.matches(asset)]
+        same = [
+            name
+            for name, asset in panel.series.items()
+            if name == fitted[0] or (mark.distinctive and mark.matches(asset))
+        ]
         if len(panel.series) == 1 and panel.times[-1] < mark.time:
             same = list(panel.series)  # whichever it is, it ends too early, which is said below
         if len(panel.series) > 1 or not same:

@@ -8,7 +8,7 @@ from typing import Any
 
 import tomli_w
 
-from nextbar.data.reader import load
+from nextbar.data.reader import load_as_given
 from nextbar.options import names
 from nextbar.report.files import Writer, write_csv
 from nextbar.settings import Settings, describe
@@ -30,7 +30,7 @@ def config_writers(settings: Settings, path: Path) -> dict[str, Writer]:
             return str(Path(item).absolute())
         if name == "covariates":
             file = f"{path.stem}-with-{len(writers) + 1}.csv"
-            writers[file] = partial(write_csv, load(item).table)
+            writers[file] = partial(write_csv, load_as_given(item).table)
             return str(path.with_name(file).absolute())
         if not isinstance(item, str | int | float):
             missing.append(f"{name} {describe(item)!r}")

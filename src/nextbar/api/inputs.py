@@ -3,26 +3,29 @@
 import logging
 import math
 import runpy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nextbar.data.events import read_events
 from nextbar.data.findings import format_times, some
 from nextbar.data.prices import Prices
-from nextbar.data.reader import load
+from nextbar.data.reader import load_as_given
 from nextbar.data.vocabulary import fold
 from nextbar.errors import InputError
 from nextbar.features.asset import Asset
-from nextbar.features.drivers import Covariate, column_group, function_group
+from nextbar.features.drivers import Covariate, column_group, column_is_late
+from nextbar.features.functions import FeatureFunction
 from nextbar.features.groups import DEFAULT_GROUPS, GROUPS, Group
 from nextbar.features.panel import Panel
 from nextbar.features.pattern import Schedule
 from nextbar.features.timescales import TIMESCALES
+from nextbar.features.timing import SHARED_BARS
 from nextbar.models.phases import PHASES
 from nextbar.settings import Settings, describe
 
@@ -37,16 +40,17 @@ WITH, COLUMN, FUNCTION = "with ", "column ", "function "
 def make_panel(prices: Prices, settings: Settings, covariates: Mapping[str, Covariate]) -> Panel:
     groups = input_groups(prices, settings, covariates)
     events = read_events(settings.events, list(prices.bars), prices.timezone) if settings.events else {}
-    schedule = Schedule(prices.frequency.step, prices.future_times, events)
+    holidays = {name: prices.holidays(name) for name in events}
+    schedule = Schedule(prices.frequency.step, prices.future_times, events, holidays, bool(prices.timezone))
     return Panel.of(prices.histories, TIMESCALES[prices.frequency.unit], groups, schedule)
 
 
 def input_groups(prices: Prices, settings: Settings, covariates: Mapping[str, Covariate]) -> dict[str, Group]:
     outside = {WITH + name: covariates[name].group() for name in sorted(covariates)}
-    return choose_groups(prices, settings.features) | outside
+    return choose_groups(prices, settings.features, settings.lag) | outside
 
 
-def choose_groups(prices: Prices, features: tuple[Any, ...]) -> dict[str, Group]:
+def choose_groups(prices: Prices, features: tuple[Any, ...], lags: Sequence[str] = ()) -> dict[str, Group]:
     """Names replace the default groups. Functions, and names after + or -, change them."""
     replaces = any(isinstance(item, str) and item[:1] not in "+-" and ".py:" not in item for item in features)
     groups = {} if replaces else dict(DEFAULT_GROUPS)
@@ -57,7 +61,7 @@ def choose_groups(prices: Prices, features: tuple[Any, ...]) -> dict[str, Group]
                     f"--features cannot leave out {item[1:]!r}.\nThe groups in use are {', '.join(groups)}."
                 )
         else:
-            name, group = _group(prices, item.removeprefix("+") if isinstance(item, str) else item)
+            name, group = _group(prices, item.removeprefix("+") if isinstance(item, str) else item, lags)
             if name.startswith(FUNCTION):
                 name += "'" * sum(taken.rstrip("'") == name for taken in groups)
             groups[name] = group
@@ -65,11 +69,11 @@ def choose_groups(prices: Prices, features: tuple[Any, ...]) -> dict[str, Group]
     return {name: groups[name] for name in [*ALL_GROUPS, *sorted(groups)] if name in groups}
 
 
-def _group(prices: Prices, item: Any) -> tuple[str, Group]:
+def _group(prices: Prices, item: Any, lags: Sequence[str]) -> tuple[str, Group]:
     if isinstance(item, str) and ".py:" in item:
         item = _function_in_file(*item.rsplit(":", 1))
     if callable(item):
-        return FUNCTION + describe(item), function_group(item, describe(item))
+        return FUNCTION + describe(item), FeatureFunction(item, describe(item), len(prices.bars)).group
     if item in ALL_GROUPS:
         return item, ALL_GROUPS[item]
     columns = {
@@ -83,7 +87,54 @@ def _group(prices: Prices, item: Any) -> tuple[str, Group]:
             f"the feature {item!r} is neither a group nor a column of the prices.\n"
             f"Groups: {', '.join(ALL_GROUPS)}. Columns: {some(sorted(set(columns.values())), most=20)}."
         )
-    return COLUMN + columns[fold(item)], column_group(columns[fold(item)])
+    column = columns[fold(item)]
+    return COLUMN + column, column_group(column, column_lag(column, lags))
+
+
+def column_lag(column: str, lags: Sequence[str]) -> float | None:
+    given = [text for text in lags if fold(text.rpartition("=")[0]) == fold(column)]
+    return _days(given[-1]) if given else None
+
+
+def _days(text: str) -> float:
+    try:
+        if 0 <= (days := float(text.rpartition("=")[2])) <= 3650:
+            return days
+    except ValueError:
+        pass
+    raise InputError(f"--lag cannot be {text!r}.\nGive from 0 to 3650 days.")
+
+
+def timing_notes(panel: Panel, covariates: Mapping[str, Covariate], lags: Sequence[str]) -> list[str]:
+    """Which inputs are delayed at the last bar, or for much of the history."""
+
+    def often(delayed: NDArray[np.bool_]) -> bool:
+        return bool(delayed[-1] or delayed[SHARED_BARS:].sum() > 0.25 * len(delayed))
+
+    notes = []
+    for name, covariate in covariates.items():
+        if covariate.lag is None and any(often(~covariate.simultaneous(asset)) for asset in panel):
+            notes.append(
+                f"The covariate {name} is used {covariate.usual_delay}, since nothing shows that it is known "
+                f"sooner. --lag {name}=DAYS changes that, and 0 is at once."
+            )
+    for name in (group.removeprefix(COLUMN) for group in panel.groups if group.startswith(COLUMN)):
+        if column_lag(name, lags) is None and any(often(column_is_late(asset, name)) for asset in panel):
+            notes.append(
+                f"The column {name} is used a bar late, since it moves like a market that closes later. "
+                f"If it is known by each bar's close, pass --lag {name}=0."
+            )
+    if "market" in panel.groups and panel.timescale.brisk and len(panel.series) > 1:
+        delayed = [
+            name
+            for name, own in panel.markets.items()
+            if len(own.delayed) > SHARED_BARS and often(own.delayed)
+        ]
+        if delayed:
+            notes.append(
+                f"Not shown to close with the other series, and so seeing them late: {some(delayed)}."
+            )
+    return notes
 
 
 def _function_in_file(path: str, name: str) -> Any:
@@ -114,7 +165,7 @@ def load_covariates(prices: Prices, settings: Settings) -> dict[str, Covariate]:
 def read_covariates(settings: Settings) -> dict[str, Covariate]:
     covariates: dict[str, Covariate] = {}
     for source in settings.covariates:
-        outside = load(source)
+        outside = load_as_given(source)
         file = Path(source).name.partition(".")[0] if isinstance(source, str | PathLike) else ""
         if len(covariates) + len(outside.histories) > MOST_COVARIATES:
             raise InputError(
@@ -127,11 +178,11 @@ def read_covariates(settings: Settings) -> dict[str, Covariate]:
                 raise InputError(f"two covariates are called {name}.\nRename a file or a column.")
             asset = Asset.of(history, TIMESCALES[frequency.unit])
             covariates[name] = Covariate(asset, frequency.step, bool(outside.timezone), file)
+    columns = {fold(item) for item in settings.features if isinstance(item, str)}
     for text in sorted(settings.lag, key=lambda text: "=" in text):
-        for name, days in amounts(text, covariates, "--lag").items():
-            if not 0 <= days <= 3650 or text.endswith("%"):
-                raise InputError(f"--lag cannot be {text!r}.\nGive from 0 to 3650 days.")
-            covariates[name] = replace(covariates[name], lag=days)
+        if fold(text.rpartition("=")[0]) not in columns:
+            for name in amounts(text, covariates, "--lag"):
+                covariates[name] = replace(covariates[name], lag=_days(text))
     return covariates
 
 

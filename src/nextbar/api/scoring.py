@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from nextbar.api.reading import load_prices
+from nextbar.api.suspects import examine_outside, recorded_suspect
 from nextbar.data.findings import some
 from nextbar.data.history import stamped
 from nextbar.data.options import ReadOptions
@@ -17,10 +18,10 @@ from nextbar.errors import InputError
 from nextbar.evaluate.forecast_files import read_forecasts
 from nextbar.evaluate.matching import Forecasts, match_forecasts
 from nextbar.evaluate.options import FileOptions
-from nextbar.evaluate.outside import copies_the_past, outside_ledgers, too_good
+from nextbar.evaluate.outside import copies_the_past, outside_ledgers
 from nextbar.evaluate.scores import score_table
 from nextbar.evaluate.tables import overall_table, past_forecasts
-from nextbar.evaluate.verdict import YES, Verdict, judge
+from nextbar.evaluate.verdict import Verdict, judge
 from nextbar.options import take, validate
 from nextbar.report.files import write_csv, write_files, write_json
 
@@ -41,11 +42,12 @@ def load_forecasts(
     """The forecasts on the prices' bars, and the models among them that are asked about."""
     reading = take(ReadOptions, options)
     chosen = validate(FileOptions, options)
+    suspect = recorded_suspect(source)
     table = getattr(source, "predictions" if hasattr(source, "ledgers") else "table", None)
     source = table if isinstance(table, pd.DataFrame) else source  # a Backtest or a Forecast
     frame = read_forecasts(source, validate(ReadOptions, reading), chosen.model, in_folders)
     loaded = load_prices(prices, reading)
-    forecasts = match_forecasts(frame, loaded, chosen)
+    forecasts = replace(match_forecasts(frame, loaded, chosen), suspect=suspect)
     models = list(forecasts.levels)
     if chosen.model:
         named = [model for model in models if fold(model) == fold(chosen.model)]
@@ -61,18 +63,23 @@ class Scorecard:
     def __init__(self, forecasts: Forecasts, models: list[str], prices: Prices) -> None:
         self._forecasts, self._prices = forecasts, prices
         self.ledgers = outside_ledgers(forecasts, models)
+        self._gates = {model: examine_outside(own, forecasts) for model, own in self.ledgers.items()}
         self.pending = forecasts.pending
         """How many forecasts are for bars after the prices end."""
 
     @cached_property
     def scores(self) -> pd.DataFrame:
         """A row per series, model and step."""
-        return _by_model({model: score_table(own) for model, own in self.ledgers.items()})
+        return _by_model(
+            {model: self._gates[model].scores(score_table(own)) for model, own in self.ledgers.items()}
+        )
 
     @cached_property
     def overall(self) -> pd.DataFrame:
         """A row per step and model, over all the series."""
-        table = _by_model({model: overall_table(own) for model, own in self.ledgers.items()})
+        table = _by_model(
+            {model: self._gates[model].scores(overall_table(own)) for model, own in self.ledgers.items()}
+        )
         claims = table.filter(regex="_p$")  # corrected for the number of models, as the verdicts are
         return table.assign(**(claims * len(self.ledgers)).clip(upper=1))
 
@@ -96,21 +103,12 @@ class Scorecard:
     @cached_property
     def verdicts(self) -> dict[str, Verdict]:
         """By model. With several, each must clear a higher bar, since one of them may well be lucky."""
-        verdicts, traded = {}, self._prices.frequency.unit in ("intraday", "daily")
+        verdicts = {}
         for model, ledgers in self.ledgers.items():
-            verdict = judge(ledgers, contenders=len(self.ledgers))
-            lagged = copies_the_past(ledgers, self._forecasts)
-            suspect = too_good(ledgers, self._forecasts) if traded else None
-            answers = [
-                replace(own, answer="Only if it has not") if suspect and own.answer.startswith(YES) else own
-                for own in verdict.answers
-            ]
-            verdicts[model] = replace(
-                verdict,
-                answers=(*filter(None, (suspect, lagged)), *answers),
-                lagged=bool(lagged),
-                too_good=bool(suspect),
-            )
+            verdict = self._gates[model].verdict(judge(ledgers, contenders=len(self.ledgers)))
+            if lagged := copies_the_past(ledgers, self._forecasts):
+                verdict = replace(verdict, answers=(lagged, *verdict.answers), lagged=True)
+            verdicts[model] = verdict
         return verdicts
 
     @property

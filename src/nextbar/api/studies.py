@@ -11,7 +11,7 @@ import numpy as np
 from nextbar.api.inputs import ALL_GROUPS, FUNCTION, WITH, choose_groups
 from nextbar.api.variants import INPUT_SETTINGS, Variant
 from nextbar.data.prices import Prices
-from nextbar.data.reader import load
+from nextbar.data.reader import load_as_given
 from nextbar.errors import InputError
 from nextbar.options import flag
 from nextbar.settings import Settings, describe
@@ -60,7 +60,7 @@ def _each_covariate_left_out(base: Variant) -> Iterator[Variant]:
     files: list[tuple[Any, Prices, dict[str, str]]] = []
     unclaimed = dict(base.covariates)
     for source in base.settings.covariates:
-        outside, called = load(source), {}
+        outside, called = load_as_given(source), {}
         for history in outside.histories:
             # Where two share a name, the later one goes by another.
             alike = (

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from nextbar.api.job import Job
+from nextbar.evaluate.plausibility import Plausibility
 from nextbar.evaluate.targets import score_target
 from nextbar.models.targets.base import Target
 from nextbar.pipeline.targets import past_table, walk_target
@@ -19,10 +20,10 @@ from nextbar.report.files import Writer, write_csv, write_parquet
 class TargetBacktest:
     """What `Backtest.targets` holds for each name."""
 
-    def __init__(self, target: Target, job: Job, fits: Sequence[Fitted]) -> None:
+    def __init__(self, target: Target, job: Job, fits: Sequence[Fitted], gate: Plausibility) -> None:
         self._target, self._timezone = target, job.prices.timezone
         self._tracks = walk_target(target, fits, job.plan.start)
-        scores, overall = score_target(target, self._tracks)
+        scores, overall = map(gate.scores, score_target(target, self._tracks))
         self.scores = scores
         """A row per series, part and model."""
         self.overall = overall

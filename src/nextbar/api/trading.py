@@ -9,13 +9,17 @@ import numpy as np
 import pandas as pd
 
 from nextbar.api.scoring import load_forecasts
+from nextbar.api.suspects import examine_outside
 from nextbar.data.findings import some
-from nextbar.data.history import History, stamped
+from nextbar.data.history import stamped
 from nextbar.errors import InputError
+from nextbar.evaluate.ledger import open_ledger
+from nextbar.evaluate.matching import Forecasts
 from nextbar.evaluate.options import TradeOptions
+from nextbar.evaluate.plausibility import Plausibility
 from nextbar.evaluate.positions import YEAR, wanted_weights
 from nextbar.evaluate.significance import Dates
-from nextbar.evaluate.trading import Account, Market, against_holding, drawdown, performance
+from nextbar.evaluate.trading import Account, Market, against_holding, copied_opens, drawdown, performance
 from nextbar.evaluate.verdict import Answer
 from nextbar.features.asset import Asset
 from nextbar.options import take, validate
@@ -38,12 +42,18 @@ class Trades:
     """A row per bar and a column per series: its share of the money after that bar's trades."""
     settings: dict[str, Any] = field(repr=False)
     """The rules of trading, and the model and step that were traded on."""
+    too_good: bool
+    """Whether the forecasts have probably seen the answers, so that the record means nothing."""
 
     @property
     def summary(self) -> dict[str, Any]:
         """The contents of trade.json."""
         rows = records(self.performance)
-        return {"verdict": asdict(self.verdict), "performance": rows, "settings": self.settings}
+        return {
+            "verdict": asdict(self.verdict) | {"too_good": self.too_good},
+            "performance": rows,
+            "settings": self.settings,
+        }
 
     def save(self, folder: str | Path) -> None:
         """Write equity.csv, positions.csv and trade.json."""
@@ -79,11 +89,12 @@ def trade(forecasts: Any, prices: Any, **options: Any) -> Trades:
     span = slice(decided[0] + 1, decided[-1] + step + 1) if len(decided) else slice(0, 0)
     if len(times := dates.times[span]) < 2:
         raise too_few
-    if rules.fill == "open" and (stale := [asset.history.name for asset in assets if _stale(asset.history)]):
+    copied = [own.history.name for own in assets if copied_opens(own.history).mean() > 0.05]
+    if copied and rules.fill == "open":
         logger.info(
-            f"Most opens of {some(stale)} just repeat the last close, which flatters a market that shuts. "
-            "--fill close is the cautious test."
+            f"Opens of {some(copied)} often just repeat the last close. Those bars fill at their close."
         )
+
     market, cost = Market.of(assets, dates, rules.fill), rules.cost / 10_000
     both = (
         market.trade(wanted_weights(matched, model, dates, rules), cost),
@@ -95,14 +106,27 @@ def trade(forecasts: Any, prices: Any, **options: Any) -> Trades:
     value, held = np.cumprod(1 + strategy.returns), np.cumprod(1 + holding.returns)
     rows = {rules.strategy: strategy, "buy_and_hold": holding}
     equity = {"time": time, "equity": value, "drawdown": drawdown(value), "turnover": strategy.traded}
+    gate = _gate(matched, model)
     return Trades(
         pd.DataFrame([{"strategy": name} | performance(own, years) for name, own in rows.items()]),
-        against_holding(strategy, holding, years),
+        gate.explained(against_holding(strategy, holding, years)),
         pd.DataFrame(equity | {"buy_and_hold": held, "buy_and_hold_drawdown": drawdown(held)}),
         pd.DataFrame(strategy.weights, time.rename("time"), list(matched.series)),
         asdict(rules) | {"model": model, "step": step},
+        gate.too_good,
     )
 
 
-def _stale(history: History) -> bool:
-    return bool(np.mean(history.open[1:] == history.close[:-1]) > 0.5)
+def _gate(forecasts: Forecasts, model: str) -> Plausibility:
+    levels = forecasts.levels[model]
+    ledgers = {
+        name: open_ledger(
+            own.asset,
+            own.origins,
+            forecasts.steps,
+            {model: own.moves[model]} | (own.beside(model) if "garch" in own.moves else {}),
+            levels,
+        )
+        for name, own in forecasts.series.items()
+    }
+    return examine_outside(ledgers, forecasts)

@@ -13,6 +13,7 @@ from nextbar.evaluate.significance import SIGNIFICANCE, Floats, holm
 from nextbar.features.panel import all_times
 
 BETTER, WORSE, SAME, UNKNOWN = "better", "worse", "no reliable difference", "too little data"
+TOO_GOOD = "too good to be true"
 # Another seed alone can move the loss by 0.1%, and by more with fewer networks or dates than these.
 # The tests take the trained networks as given, so they would find that significant.
 _LEAST_GAIN, _MEMBERS, _DATES = 0.0015, 8, 4000
@@ -63,6 +64,7 @@ class Ranking:
     overall: Contest
     earlier: Contest
     later: Contest
+    too_good: tuple[int, ...] = ()  # the variants that have probably seen the answers
 
     @classmethod
     def of(
@@ -111,22 +113,29 @@ class Ranking:
         gap, margin = self.overall.ratio - 1, self.overall.margin
         clear = (self.p_values < SIGNIFICANCE) & (np.abs(gap) >= self.least_gain)
         doubt = np.where(np.abs(gap) + margin <= _VAGUEST, SAME, UNKNOWN)
-        return np.where(clear, np.where(gap < 0, BETTER, WORSE), doubt)[1 : self.variants].tolist()
+        found = np.where(clear, np.where(gap < 0, BETTER, WORSE), doubt)
+        return np.where(self._tainted, TOO_GOOD, found)[1 : self.variants].tolist()
 
     @property
     def pick(self) -> int:
         """The variant with the least loss before the split."""
-        return int(np.nan_to_num(self.earlier.ratio[: self.variants], nan=1).argmin())
+        ratios = np.where(self._tainted, np.inf, np.nan_to_num(self.earlier.ratio, nan=1))
+        return int(ratios[: self.variants].argmin())
 
     @property
     def confirmed(self) -> bool:
         gain = 1 - self.later.ratio[self.pick]
         return bool(self.later_p_values[self.pick] < SIGNIFICANCE and gain >= self.least_gain)
 
+    @property
+    def _tainted(self) -> NDArray[np.bool_]:
+        """[model]: whether it, or the base that it is set against, is too good to be true."""
+        return np.isin(np.arange(len(self.overall.ratio)), self.too_good) | (0 in self.too_good)
+
     def _corrected(self, p_values: Floats) -> Floats:
         corrected = np.full(len(p_values), np.nan)
         corrected[1 : self.variants] = holm(p_values[1 : self.variants])
-        return corrected
+        return np.where(self._tainted, np.nan, corrected)
 
 
 def split_date(ledgers: Ledgers, refits: Sequence[np.datetime64]) -> np.datetime64:

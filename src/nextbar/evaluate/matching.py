@@ -32,6 +32,11 @@ class Matched:
     origins: NDArray[np.int64]
     moves: dict[str, NDArray[np.float32]]  # [origin step level] by model; NaN where it gave none
 
+    def beside(self, model: str) -> dict[str, NDArray[np.float32]]:
+        """A model's moves, then those of the others that have the same levels."""
+        own = self.moves[model]
+        return {model: own} | {name: moves for name, moves in self.moves.items() if moves.shape == own.shape}
+
 
 @dataclass(frozen=True)
 class Forecasts:
@@ -40,6 +45,7 @@ class Forecasts:
     levels: dict[str, tuple[float, ...]]  # by model
     pending: int  # for bars after the prices end
     lone_dates: bool  # so that the origins were inferred
+    suspect: str | None = None  # the input that their own backtest blamed for being too good
 
 
 def match_forecasts(frame: pd.DataFrame, prices: Prices, options: FileOptions) -> Forecasts:

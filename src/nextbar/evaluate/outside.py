@@ -1,4 +1,4 @@
-"""Put forecasts from elsewhere beside the baselines, and look for the two usual illusions."""
+"""Put forecasts from elsewhere beside the baselines, and look for a lagged copy of the price."""
 
 import logging
 
@@ -27,7 +27,6 @@ _CLOSER = 0.95  # to an earlier price than to the outcome, for a forecast to be 
 _NO_GAIN = 0.99  # of the last price's error
 # A range may well be centred on the last price, so its median is faulted only for doing worse.
 _HARMFUL = 1.05
-_TOO_GOOD = 0.5  # a correlation with the returns of a traded price
 
 
 def outside_ledgers(forecasts: Forecasts, models: list[str]) -> dict[str, dict[str, Ledger]]:
@@ -42,7 +41,7 @@ def outside_ledgers(forecasts: Forecasts, models: list[str]) -> dict[str, dict[s
         for model in models:
             levels, moves = forecasts.levels[model], matched.moves[model]
             if own_backtest:
-                rivals = {other: own for other, own in matched.moves.items() if own.shape == moves.shape}
+                rivals = matched.beside(model)
             elif len(levels) > 1:
                 rivals = {other: own[..., list(map(LEVELS.index, levels))] for other, own in fitted.items()}
             else:
@@ -62,7 +61,7 @@ def outside_ledgers(forecasts: Forecasts, models: list[str]) -> dict[str, dict[s
 
 def _baselines(matched: Matched, steps: tuple[int, ...]) -> dict[str, NDArray[np.float32]]:
     asset, origins, name = matched.asset, matched.origins, matched.asset.history.name
-    panel = Panel.of([asset.history], asset.timescale)
+    panel = Panel({name: asset}, asset.timescale, {})
     models: list[Model] = [RandomWalk(), Garch()]
     moves = {
         model.name: np.full((len(origins), len(steps), len(LEVELS)), np.nan, np.float32) for model in models
@@ -105,23 +104,6 @@ def copies_the_past(ledgers: Ledgers, forecasts: Forecasts) -> Answer | None:
         f"It is closer to the price {count(step + int(distance.argmin()), 'bar')} earlier than to the one it "
         f"forecasts, so its plot looks good whatever happens. Its RMSE is {mine:.4g}; "
         f"simply repeating the last price scores {last:.4g}.",
-    )
-
-
-def too_good(ledgers: Ledgers, forecasts: Forecasts) -> Answer | None:
-    """For traded prices only: slow indexes really can be foreseen this well."""
-    pairs = [(own.median[0], own.outcome) for own in _testable(ledgers, forecasts.steps[0]).values()]
-    found = [np.corrcoef(pair)[0, 1] for pair in pairs if np.ptp(pair, axis=1).all()]
-    if not found or np.mean(found) < _TOO_GOOD:
-        return None
-    fix = (
-        " If each date is the day the forecast was made, pass --dated origin." if forecasts.lone_dates else ""
-    )
-    return Answer(
-        "Could it have seen the answers?",
-        "Probably",
-        f"Its predicted returns correlate {np.mean(found):.2f} with the actual ones, far beyond what traded "
-        f"prices allow. Check that nothing later went into its inputs, scaling or training.{fix}",
     )
 
 

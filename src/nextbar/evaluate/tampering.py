@@ -7,6 +7,7 @@ _PRICES = ("open", "high", "low", "close", "adj_close")
 _KEPT = ("split", "given_split")
 _KEYS = ("series", "model", "origin", "step")
 _ROUNDING = 1e-6
+_OUTAGE = 9  # bars
 
 
 def without_future(table: pd.DataFrame, cut: pd.Timestamp) -> pd.DataFrame:
@@ -22,6 +23,13 @@ def with_other_future(table: pd.DataFrame, cut: pd.Timestamp) -> pd.DataFrame:
         altered[column] = altered[column].astype(float)
         altered.loc[later, column] *= factor
     return altered
+
+
+def with_other_times(table: pd.DataFrame, cut: pd.Timestamp) -> pd.DataFrame:
+    """An outage straight after the cut: the next few bars of each series are missing."""
+    later = _later(table["time"], cut)
+    place, total = later.groupby(table["series"]).cumsum(), later.groupby(table["series"]).transform("sum")
+    return table[~later | (place > np.minimum(_OUTAGE, total // 3))]
 
 
 def changed_forecasts(before: pd.DataFrame, after: pd.DataFrame, cut: pd.Timestamp) -> pd.DataFrame:

@@ -8,10 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from nextbar.data.history import History
 from nextbar.evaluate.scores import ratio
 from nextbar.evaluate.significance import SIGNIFICANCE, Dates, Estimate, Floats, dated_mean
 from nextbar.evaluate.verdict import NO, UNKNOWN, YES, Answer
 from nextbar.features.asset import Asset
+from nextbar.features.trailing import average
+
+_HABIT = 0.2  # of recent opens; by chance far fewer repeat the close
 
 
 class Account(NamedTuple):
@@ -38,7 +42,7 @@ class Market:
         for column, (asset, places) in enumerate(zip(assets, dates.places, strict=True)):
             history, logs = asset.history, np.isnan(asset.unit)
             growth = np.nan_to_num(np.where(logs, np.exp(asset.change), 1 + asset.change), nan=1)
-            opens = logs & (history.open > 0) & (fill == "open")
+            opens = logs & (history.open > 0) & (fill == "open") & ~copied_opens(history)
             after = np.where(opens, history.close / np.where(opens, history.open, 1), 1)
             market.open[places, column] = True
             market.before[places, column], market.after[places, column] = growth / after, after
@@ -66,6 +70,13 @@ class Market:
         return Account(
             (net - 1) * solvent, (gross - 1) * solvent, traded * solvent, weights * solvent[:, None]
         )
+
+
+def copied_opens(history: History) -> NDArray[np.bool_]:
+    """[bar]: opens that repeat the last close, where that has lately been a habit. Nobody could trade there:
+    it is the very price that the forecast was made from."""
+    repeats = np.append(False, np.isclose(history.open[1:], history.close[:-1], rtol=1e-7, atol=0))
+    return repeats & (average(repeats.astype(float), 20) > _HABIT)
 
 
 def sharpe(returns: Floats, rival: Floats | None = None) -> Estimate:

@@ -13,6 +13,7 @@ from nextbar.data.prices import Prices
 from nextbar.errors import InputError
 from nextbar.evaluate.options import FileOptions
 from nextbar.features.asset import Asset
+from nextbar.features.pattern import Schedule
 from nextbar.features.timescales import Timescale
 
 _SMALLEST_SPLIT = 0.2  # in logs; a smaller adjustment is a dividend
@@ -38,12 +39,12 @@ def quoted_asset(
     notes: dict[str, None],
 ) -> Asset:
     """nextbar's forecasts count dividends. Others are of a column as it stands: the close or the adjusted one."""
-    bar, name = rows["bar"].to_numpy(), history.name
+    bar, name, schedule = rows["bar"].to_numpy(), history.name, Schedule(prices.frequency.step)
     if "base" in rows or options.values != "price":
         # Vendors rescale a whole history after a split, so under the same name another level is no fault.
         if "base" in rows and not ("series" in rows and (rows["series"] == name).all()):
             _refuse_other_prices(rows, "base", history.close[bar], name)
-        return Asset.of(history, timescale)
+        return Asset.of(history, timescale, schedule)
     splits = np.where(np.abs(np.log(history.adjustment)) > _SMALLEST_SPLIT, history.adjustment, 1)
     history, adjusted = replace(history, adjustment=splits), prices.bars[name]["adj_close"]
     settled = rows[bar + rows["step"] < len(history)]
@@ -56,7 +57,7 @@ def quoted_asset(
         notes["The forecasts follow the adjusted close, so they are scored against that."] = None
     if "actual" in rows:
         _refuse_other_prices(settled, "actual", history.close[target], name)
-    return Asset.of(history, timescale)
+    return Asset.of(history, timescale, schedule)
 
 
 def as_moves(

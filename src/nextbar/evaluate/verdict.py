@@ -1,6 +1,7 @@
 """The conclusion, in plain words. A yes needs a gain that is both real and more than luck would give."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -43,10 +44,12 @@ class Verdict:
     beats_garch: bool = False
     calibrated: bool = False
     enough_data: bool = False  # to test anything
+    too_good: bool = False  # to be true, which leaves every claim false
+    suspect: str | None = None  # the input to blame for that
+    last_move: bool = False  # is all that its edge at direction comes from
     # Of other people's forecasts only:
     beats_no_change: bool = False
     lagged: bool = False
-    too_good: bool = False
 
     @property
     def sentences(self) -> tuple[str, ...]:
@@ -73,7 +76,9 @@ def judge(ledgers: Ledgers, contenders: int = 1) -> Verdict:
     if first.ranges:
         answers["calibrated"] = _trust(steps)
     claims = ("direction_skill", "calibrated", *_CLAIMS.values())
-    shown = {name: answer.answer.startswith(YES) for name, answer in answers.items() if name in claims}
+    shown: dict[str, Any] = {
+        name: answer.answer.startswith(YES) for name, answer in answers.items() if name in claims
+    }
     return Verdict(tuple(answers.values()), enough_data=True, **shown)
 
 

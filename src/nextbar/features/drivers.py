@@ -1,19 +1,17 @@
-"""Inputs that the user brings: outside series, columns of the price file, and Python functions."""
+"""Inputs that the user brings: outside series, and columns of the price file."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from nextbar.errors import InputError, LookAheadError
+from nextbar.data.vocabulary import ROLES
 from nextbar.features import trailing
 from nextbar.features.asset import Asset
 from nextbar.features.groups import Columns, Group, View, standardised
-from nextbar.features.market import calendar_marks
 from nextbar.features.timescales import Timescale
+from nextbar.features.timing import SHARED_BARS, Flags, LeadLag, calendar_hash, innovations, out_of_step
 from nextbar.features.trailing import Floats, average, lagged
 
 _HOUR = np.timedelta64(3600, "s")
@@ -32,37 +30,57 @@ class Covariate:
     file: str = ""  # its name without endings, by which users may call it
     lag: float | None = None  # days, in place of the cautious default
 
-    def as_known(self, time: NDArray[np.datetime64], timescale: Timescale) -> Floats:
+    def as_known(self, prices: Asset) -> Floats:
         """The latest published value at each of these bars; NaN before the first."""
-        own = self.asset.history.time
-        latest = self._published(timescale).searchsorted(time, side="right") - 1
-        if self.lag is None and timescale.brisk and timescale == self.asset.timescale:
-            # Only a calendar shared for a long while suggests the same closing time.
-            same = own.searchsorted(time).clip(max=len(own) - 1)
-            together = calendar_marks(time, timescale, 0) == calendar_marks(own, timescale, 1)[same]
-            latest = np.where(together, same, latest)
+        time = prices.history.time
+        latest = self._published(prices).searchsorted(time, side="right") - 1
+        latest = np.where(self.simultaneous(prices), self._same_time(time), latest)
         return np.append(self.asset.level, np.nan)[latest]
+
+    def simultaneous(self, prices: Asset) -> Flags:
+        """[bar]: whether its value with the same timestamp is shown to be known by then."""
+        time, own, timescale = prices.history.time, self.asset.history.time, prices.timescale
+        if self.lag is not None or not timescale.brisk or timescale != self.asset.timescale:
+            return np.zeros(len(time), bool)
+        same = self._same_time(time)
+        shared = calendar_hash(time, SHARED_BARS, 0) == calendar_hash(own, SHARED_BARS, 1)[same]
+        moves = np.where(own[same] == time, innovations(self.asset.level)[same], np.nan)
+        unknown_clock = timescale.unit == "intraday" and not self.zoned
+        return shared & ~out_of_step(innovations(prices.level), moves, time, unknown_clock)
+
+    @property
+    def usual_delay(self) -> str:
+        """In words."""
+        unit = self.asset.timescale.unit
+        if unit in _USUAL_LAGS:
+            return f"{_USUAL_LAGS[unit]} days after each period ends"
+        return "from the end of each bar" if unit == "intraday" and self.zoned else "a day late"
 
     def group(self, shift: float = 0.0) -> Group:
         """`shift` is a what-if: added to the value that is known at the last bar."""
 
         def columns(view: View) -> Columns:
-            values = self.as_known(view.history.time, view.timescale)
+            values = self.as_known(view.asset)
             values[-1] += shift * self.asset.shares[-1]
             return driver_columns(values, view.timescale)
 
         return Group(columns)
 
-    def _published(self, target: Timescale) -> NDArray[np.datetime64]:
-        time, unit = self.asset.history.time, self.asset.timescale.unit
+    def _same_time(self, time: NDArray[np.datetime64]) -> NDArray[np.intp]:
+        return self.asset.history.time.searchsorted(time).clip(max=len(self.asset) - 1)
+
+    def _published(self, prices: Asset) -> NDArray[np.datetime64]:
+        time, unit, target = self.asset.history.time, self.asset.timescale.unit, prices.timescale
         if unit in _MONTHS:
             months = time.astype("datetime64[M]").astype(np.int64)
             period_ends = months - months % _MONTHS[unit] + _MONTHS[unit]
             time = period_ends.astype("datetime64[M]").astype(time.dtype)
         elif unit == "weekly":
             time = time + 7 * _DAY  # a week may be dated by its start
-        elif unit == "intraday":
-            time = time + self.bar  # and so may a bar
+        elif unit == "intraday" and (self.lag is None or self.bar != prices.pattern.schedule.bar):
+            time = (
+                time + self.bar
+            )  # and so may a bar; with a lag, bars of one length are taken to end together
         if self.lag is not None or unit in _USUAL_LAGS:
             days = _USUAL_LAGS[unit] if self.lag is None else self.lag
             return time + np.timedelta64(round(86_400 * days), "s")
@@ -85,51 +103,23 @@ def driver_columns(values: Floats, timescale: Timescale) -> Columns:
     }
 
 
-def column_group(name: str) -> Group:
-    """A column of the price file. Its value counts as known at its own bar's close."""
-    return Group(
-        lambda view: driver_columns(
-            view.history.others.get(name, view.history.close * np.nan), view.timescale
-        )
-    )
-
-
-def function_group(function: Callable[[pd.DataFrame], Any], name: str) -> Group:
-    """A function from one series' table, indexed by time, to one or more values for each row."""
-
-    def call(table: pd.DataFrame) -> Floats:
-        try:
-            result = function(table.copy())
-            if isinstance(result, pd.Series | pd.DataFrame) and isinstance(result.index, pd.DatetimeIndex):
-                result = result.reindex(table.index)
-            values = np.asarray(result, float)
-        except Exception as error:
-            raise InputError(f"the feature {name} failed: {type(error).__name__}: {error}") from error
-        if values.ndim not in (1, 2) or len(values) != len(table):
-            raise InputError(
-                f"the feature {name} gave shape {values.shape} for {len(table)} bars.\nReturn a row per bar."
-            )
-        return values.reshape(len(table), -1)
+def column_group(name: str, lag: float | None = None) -> Group:
+    """A column of the price file. `lag` is in days, and otherwise `column_is_late` decides."""
 
     def columns(view: View) -> Columns:
-        history = view.history
-        table = pd.DataFrame(
-            {**history.others, "close": history.close}, pd.DatetimeIndex(history.time, name="time")
-        )
-        values = call(table)
-        cuts = {len(table) // 2, len(table) * 5 // 6} if len(table) >= view.timescale.bars_needed(1) else ()
-        for bars in cuts:
-            if not _starts_with(values, call(table.iloc[:bars]), bars):
-                raise LookAheadError(
-                    f"the feature {name} looks ahead: its past values for {history.name} change when later bars "
-                    "are removed.\nUse only trailing windows, and no statistic of the whole series."
-                )
-        each = (driver_columns(column, view.timescale) for column in values.T)
-        return {f"{index}_{part}": column for index, own in enumerate(each) for part, column in own.items()}
+        time, values = view.history.time, view.history.others.get(name, view.history.close * np.nan)
+        if lag is None:
+            values = np.where(column_is_late(view.asset, name), lagged(values), values)
+        else:
+            published = time + np.timedelta64(round(86_400 * lag), "s")
+            values = np.append(values, np.nan)[published.searchsorted(time, side="right") - 1]
+        return driver_columns(values, view.timescale)
 
     return Group(columns)
 
 
-def _starts_with(values: Floats, earlier: Floats, bars: int) -> bool:
-    size, start = np.abs(np.nan_to_num(values, posinf=0, neginf=0)).mean(), values[:bars]
-    return earlier.shape == start.shape and np.allclose(earlier, start, 1e-6, 1e-6 * size, equal_nan=True)
+def column_is_late(asset: Asset, name: str) -> Flags:
+    """[bar]: a column is known at its own bar's close, unless it moves like a market that closes later."""
+    if not asset.timescale.brisk or name in ROLES or name not in asset.history.others:
+        return np.zeros(len(asset), bool)
+    return LeadLag.of(innovations(asset.level), innovations(asset.history.others[name])).overlaps

@@ -38,6 +38,8 @@ class Group(NamedTuple):
     directional: bool = True  # whether it may also shift the centre of the forecast
     # Its own guess at each next bar's size, for the scale to lean to.
     volatility: Callable[[Asset], Floats] | None = None
+    # A look-ahead test of its own for `audit`, which may take so many seconds.
+    audit: Callable[[Asset, float], None] | None = None
 
 
 def returns(view: View) -> Columns:

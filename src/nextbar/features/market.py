@@ -1,42 +1,69 @@
 """What the other series in a panel did, as far as each series could have known it.
 
-Markets that close at different hours share dates but not information: New York's close is news to
-Tokyo's next bar. Closing times are unknown, so series count as simultaneous only while their recent
-dates agree. Any other series sees the market as of the previous date.
+A series sees the same bar of those that are simultaneous with it, and otherwise the whole panel's last one.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nextbar.features.timescales import Timescale
-from nextbar.features.trailing import Floats, lagged
+from nextbar.features.timing import SHARED_BARS, Flags, Times, calendar_hash, out_of_step
+from nextbar.features.trailing import Floats
 
 _FEWEST_PEERS = 3
+_EVIDENCE_BARS = 60  # of shared times, after which lead-lag evidence starts to build up
+_ROUNDS = 3  # once Tokyo is set apart, London can be seen to close before New York
 
 
-def calendar_marks(time: NDArray[np.datetime64], timescale: Timescale, identity: int) -> NDArray[np.uint64]:
-    """[bar]: a number that two series share only once they have had the same times for a year or so."""
-    span = 250 if timescale.brisk else 2
-    mixed = time.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    totals = np.cumsum((mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9), dtype=np.uint64)
-    totals[span:] -= totals[:-span].copy()
-    # Weekly dates agree across all markets, yet a fifth of the week may not be shared.
-    totals[: span if timescale.brisk or timescale.slow else None] += np.uint64(identity + 1)
-    return totals
+class Market(NamedTuple):
+    """One series' view."""
+
+    means: Floats  # [bar value]
+    delayed: Flags  # [bar]
 
 
 def market_means(
-    times: Sequence[NDArray[np.datetime64]], values: Sequence[Floats], timescale: Timescale
-) -> list[Floats]:
-    """From [bar value] of each series to the mean over its market, which includes itself."""
-    stacked = np.nan_to_num(np.concatenate(values))
-    _, date, on_date = np.unique(np.concatenate(times), return_inverse=True, return_counts=True)
-    marks = np.concatenate([calendar_marks(time, timescale, identity) for identity, time in enumerate(times)])
-    _, group, in_group = np.unique(marks, return_inverse=True, return_counts=True)
-    together = in_group[group] >= np.minimum(_FEWEST_PEERS, on_date[date])
+    times: Sequence[Times], values: Sequence[Floats], timescale: Timescale, unknown_clock: bool = False
+) -> list[Market]:
+    """From [bar value] of each series, the first value being its standardised move, to the market's means."""
+    stacked, ends = np.nan_to_num(np.concatenate(values)), np.cumsum([len(time) for time in times])[:-1]
+    dates, date, on_date = np.unique(np.concatenate(times), return_inverse=True, return_counts=True)
+    # Weekly dates agree across all markets, yet a fifth of the week may not be shared.
+    group = _groups(times, SHARED_BARS if timescale.brisk else 2 if timescale.slow else len(dates))
+    in_step = np.ones(len(stacked), bool)
+    if timescale.brisk and len(times) > 1:
+        in_step = _in_step(times, stacked[:, 0].clip(-3, 3), unknown_clock)
+    peers = np.bincount(group, in_step)[group]
+    together = in_step & (peers >= np.minimum(_FEWEST_PEERS, on_date[date]))
+
+    # Clocks without a time zone may be anything up to a day apart.
+    last = dates.searchsorted(dates - np.timedelta64(23 * unknown_clock, "h"))[date] - 1
     for column in stacked.T:
-        earlier = lagged(np.bincount(date, column) / on_date, fill=0)
-        column[:] = np.where(together, (np.bincount(group, column) / in_group)[group], earlier[date])
-    return np.split(stacked, np.cumsum([len(time) for time in times])[:-1])
+        earlier = np.append(np.bincount(date, column) / on_date, 0)[last]
+        column[:] = np.where(together, np.bincount(group, column * in_step)[group] / peers.clip(1), earlier)
+    return list(map(Market, np.split(stacked, ends), np.split(~together, ends)))
+
+
+def _groups(times: Sequence[Times], bars: int) -> np.ndarray:
+    """[row]: a number for each set of rows whose last `bars` times are the same."""
+    hashes = [calendar_hash(time, bars, identity) for identity, time in enumerate(times)]
+    return np.unique(np.concatenate(hashes), return_inverse=True)[1]
+
+
+def _in_step(times: Sequence[Times], moves: Floats, unknown_clock: bool) -> Flags:
+    """[row]: false where the others on the same calendar seem to close later."""
+    group, ends = _groups(times, _EVIDENCE_BARS), np.cumsum([len(time) for time in times])[:-1]
+    in_step = np.ones(len(moves), bool)
+    for _ in range(_ROUNDS):
+        count = np.bincount(group, in_step)[group] - in_step
+        others = (np.bincount(group, moves * in_step)[group] - moves * in_step) / np.where(
+            count, count, np.nan
+        )
+        each = zip(np.split(moves, ends), np.split(others, ends), times, strict=True)
+        apart = in_step & (count > 0) & np.concatenate([out_of_step(*own, unknown_clock) for own in each])
+        if not apart.any():
+            break
+        in_step &= ~apart
+    return in_step

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +12,10 @@ from nextbar.data.history import History
 from nextbar.errors import InputError
 from nextbar.features.asset import Asset
 from nextbar.features.groups import DEFAULT_GROUPS, Group, View
-from nextbar.features.market import market_means
+from nextbar.features.market import Market, market_means
 from nextbar.features.pattern import Schedule
 from nextbar.features.scale import Scale
 from nextbar.features.timescales import Timescale
-from nextbar.features.trailing import Floats
 
 _LIMIT = 6.0
 
@@ -25,7 +24,7 @@ class Inputs(NamedTuple):
     values: NDArray[np.float32]  # [row column], the series end to end
     groups: tuple[str, ...]  # of each column
     directional: NDArray[np.bool_]  # [column]
-    first_time: NDArray[np.datetime64]  # [column]: when it first had a value; NaT if never
+    first_time: NDArray[np.datetime64]  # [series column]: when it first had a value; NaT if never
 
 
 @dataclass(frozen=True)
@@ -81,17 +80,18 @@ class Panel:
         return scales
 
     @cached_property
+    def markets(self) -> dict[str, Market]:
+        own = [View(scale, lambda: np.empty(0)).contribution for scale in self.scales.values()]
+        unknown_clock = self.timescale.unit == "intraday" and not next(iter(self)).pattern.schedule.zoned
+        markets = market_means([asset.history.time for asset in self], own, self.timescale, unknown_clock)
+        return dict(zip(self.series, markets, strict=True))
+
+    @cached_property
     def inputs(self) -> Inputs:
         """What a file lacks is zero, so the columns never depend on what it has later."""
 
-        @cache
-        def markets() -> dict[str, Floats]:
-            own = [view(name).contribution for name in self.series]
-            means = market_means([asset.history.time for asset in self], own, self.timescale)
-            return dict(zip(self.series, means, strict=True))
-
         def view(name: str) -> View:
-            return View(self.scales[name], lambda: markets()[name])
+            return View(self.scales[name], lambda: self.markets[name].means)
 
         values, labels, firsts = None, [], []
         for name, start in self.starts.items():
@@ -112,7 +112,7 @@ class Panel:
             given, time = rows != 0, self.series[name].history.time
             firsts.append(np.where(given.any(axis=0), time[given.argmax(axis=0)], np.datetime64("NaT", "us")))
         directional = np.array([self.groups[label].directional for label in labels])
-        return Inputs(np.asarray(values), tuple(labels), directional, np.fmin.reduce(firsts))
+        return Inputs(np.asarray(values), tuple(labels), directional, np.array(firsts))
 
 
 @dataclass(frozen=True)

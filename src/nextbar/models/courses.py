@@ -13,7 +13,7 @@ from nextbar.errors import InputError
 from nextbar.features.panel import Panel
 from nextbar.models.devices import choose_device
 from nextbar.models.ensemble import Ensemble
-from nextbar.models.lessons import Course
+from nextbar.models.lessons import Course, Lesson
 from nextbar.models.protocol import Fold, State
 from nextbar.models.trainer import Member, Trainer
 from nextbar.progress import track
@@ -72,9 +72,12 @@ def _fit_population(
 
     trained = iter(map_groups(work, members, _group_size(courses[0].ensemble, panel)))
     states: list[State] = [{"series": np.array(list(panel.series))} for _ in chosen]
+    first = 0
     for ensemble in (course.ensemble for course in courses):
-        for number, state in zip(chosen, states, strict=True):
-            state |= _state(ensemble, panel, folds[number], list(islice(trained, ensemble.settings.members)))
+        for state in states:
+            count = ensemble.settings.members
+            state |= _state(ensemble, panel, members[first].lesson, list(islice(trained, count)))
+            first += count
     return states
 
 
@@ -83,17 +86,18 @@ def _group_size(ensemble: Ensemble, panel: Panel) -> int | None:
     return design.group_size(ensemble.window_length(panel), settings.batch, choose_device(settings.device))
 
 
-def _state(ensemble: Ensemble, panel: Panel, fold: Fold, members: list[Trained]) -> State:
+def _state(ensemble: Ensemble, panel: Panel, lesson: Lesson, members: list[Trained]) -> State:
     sound = [member for member in members if not member.diverged]
-    date: Any = fold.cutoff.astype("datetime64[D]")
+    date: Any = lesson.fold.cutoff.astype("datetime64[D]")
     if not sound:
         raise InputError(f"every network diverged in the fit up to {date}.\nLower --learning-rate.")
     if diverged := len(members) - len(sound):
         logger.info(f"{diverged} of the networks fitted up to {date} diverged and are left out.")
     shortest = min(len(member.losses) for member in sound)
     informed = np.ones(ensemble.inputs_of(panel).shape[1], bool)
-    # An input that was always zero, such as a column that starts late, still has its random weights.
-    informed[: len(panel.inputs.first_time)] = panel.inputs.first_time <= fold.cutoff
+    # An input that was always zero in training, such as a column that starts late, still has its random weights.
+    first_time = panel.inputs.first_time[np.isin(list(panel.series), lesson.fold.series)]
+    informed[: first_time.shape[1]] = (first_time < np.datetime64(lesson.cutoff, "us")).any(axis=0)
     state = {
         "weights": np.stack([member.weights for member in sound]),
         "informed": informed,

@@ -16,6 +16,7 @@ from nextbar.pipeline.blocks import Block, in_blocks
 from nextbar.pipeline.walk_forward import Fitted
 
 _MARKED_BARS = 60
+_REVISION = 0.4  # of the spread of the changes; an unrelated series differs by three times this
 _TRIAL_BARS = 1000  # of a new series, on which its ranges are calibrated
 
 
@@ -24,18 +25,37 @@ class Mark(NamedTuple):
 
     time: np.datetime64
     rose: NDArray[np.int8]  # the signs of its last changes
+    changes: NDArray[np.float16]  # and roughly their sizes; NaN if the model did not keep them
 
     @classmethod
     def of(cls, asset: Asset, bars: int | None = None) -> "Mark":
         changes = np.append(np.zeros(_MARKED_BARS), asset.change[1:bars])[-_MARKED_BARS:]
-        return cls(asset.history.time[:bars][-1], np.sign(changes).astype(np.int8))
+        return cls(
+            asset.history.time[:bars][-1],
+            np.sign(changes).astype(np.int8),
+            (100 * changes).astype(np.float16),
+        )
 
     def matches(self, asset: Asset) -> bool:
         """Allows for revised figures, and for another vendor's."""
         known = asset.known_by(self.time)
         if not known or asset.history.time[known - 1] != self.time:
             return False
-        return bool((Mark.of(asset, known).rose == self.rose)[-max(1, known - 1) :].mean() >= 0.85)
+        other, shared = Mark.of(asset, known), slice(-max(1, known - 1), None)
+        if (other.rose == self.rose)[shared].mean() < 0.85:
+            return False
+        ours, theirs = (mark.changes[shared].astype(float) for mark in (self, other))
+        moved = (ours != 0) | (theirs != 0)
+        if np.isnan(ours).any() or not moved.any():
+            return True
+        # Any two series that keep rising have the same signs, so their ups and downs about that must agree too.
+        usual = np.abs(ours[moved] - np.median(ours[moved])).mean() + 0.02 * np.abs(ours[moved]).mean()
+        return bool(np.median(np.abs(ours - theirs)[moved]) <= _REVISION * usual)
+
+    @property
+    def distinctive(self) -> bool:
+        """Whether a match is enough to know the series under another name."""
+        return not np.isnan(self.changes).any() or np.bincount(self.rose + 1).max() <= 0.7 * len(self.rose)
 
 
 @dataclass(frozen=True)

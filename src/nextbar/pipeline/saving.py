@@ -63,6 +63,7 @@ class FittedModel:
             )
             blender = Blender(metadata["priors"], steps, Pace(**metadata["pace"]))
             blender.records = dict(zip(series, _unstacked("blend", Record, arrays), strict=True))
+            arrays.setdefault("mark/changes", np.full(arrays["mark/rose"].shape, np.nan, np.float16))
             marks = dict(zip(series, _unstacked("mark", Mark, arrays), strict=True))
             return cls(settings, Live(fitted, blender, marks, metadata["bars_needed"]), metadata["facts"])
         except (KeyError, IndexError, TypeError) as error:

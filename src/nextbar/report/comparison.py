@@ -7,7 +7,8 @@ import pandas as pd
 from rich.console import Group
 
 from nextbar.data.findings import count, format_times, some
-from nextbar.evaluate.comparison import BETTER, SAME, UNKNOWN, WORSE, Ranking
+from nextbar.evaluate.comparison import BETTER, SAME, TOO_GOOD, UNKNOWN, WORSE, Ranking
+from nextbar.evaluate.plausibility import Plausibility
 from nextbar.evaluate.significance import SIGNIFICANCE
 from nextbar.report.columns import Columns, number
 from nextbar.report.text import plain
@@ -43,6 +44,13 @@ def input_findings(table: pd.DataFrame, inputs: Mapping[str, tuple[str, bool]]) 
     return {subject: meanings[adds].get(found[name], found[name]) for name, (subject, adds) in inputs.items()}
 
 
+def gate_sentences(gates: Mapping[str, Plausibility], winner: str) -> list[str]:
+    """What is too good to be true, or else where the winner's edge comes from if that is only the last move."""
+    if names := [name for name, gate in gates.items() if gate.too_good]:
+        return [f"Too good to be true: {some(names, most=_MOST_NAMED)}. {gates[names[0]].answer}"]
+    return [str(gates[winner].answer)] if gates[winner].large else []
+
+
 def finding_sentences(table: pd.DataFrame, inputs: Mapping[str, tuple[str, bool]]) -> list[str]:
     base, sentences = _called(table[table["role"] == "base"]["variant"].item()), []
     others = table[(table["role"] == "variant") & ~table["variant"].isin(list(inputs))]
@@ -68,6 +76,8 @@ def finding_sentences(table: pd.DataFrame, inputs: Mapping[str, tuple[str, bool]
 def choice_sentence(ranking: Ranking, names: Sequence[str]) -> str:
     pick, date, keep = ranking.pick, format_times(np.array([ranking.split]))[0], "Keep the base settings"
     name, gain = _called(names[pick]), 1 - ranking.later.ratio[pick]
+    if 0 in ranking.too_good or len(ranking.too_good) == ranking.variants - 1:
+        return "Nothing can be chosen until that is explained."
     if np.isnan(ranking.later_p_values).all():
         return f"{keep}: there is too little data to pick a winner and then confirm it."
     if not pick:
@@ -94,7 +104,7 @@ def comparison_lines(
         "vs base": changes("vs_base"),
         "p": ["<0.001" if p < 0.001 else number(p, ".3f") for p in table["p_value"]],
         "Finding": [
-            {SAME: "unclear", UNKNOWN: "too few"}.get(finding, finding) or role
+            {SAME: "unclear", UNKNOWN: "too few", TOO_GOOD: "suspect"}.get(finding, finding) or role
             for finding, role in zip(table["finding"], table["role"], strict=True)
         ],
         "Earlier": changes("earlier_vs_base"),

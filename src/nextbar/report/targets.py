@@ -60,7 +60,7 @@ def target_score_lines(overall: Mapping[str, Sequence[Mapping[str, Any]]]) -> Gr
 
     def finding(row: Mapping[str, Any]) -> str:
         p = row["vs_baseline_p"]
-        return "too little data" if p is None else "yes" if p < SIGNIFICANCE else "no"
+        return "cannot tell" if p is None else "yes" if p < SIGNIFICANCE else "no"
 
     cells = {
         "Target": [f"{row['target']} {row['part']}" for row in rows],

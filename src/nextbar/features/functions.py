@@ -1,0 +1,112 @@
+"""Features that a user writes in Python, and the test that they do not look ahead.
+
+The test calls the function on the first bars alone, and compares its values with those from all the bars.
+"""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice, takewhile, zip_longest
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nextbar.errors import InputError, LookAheadError
+from nextbar.features.asset import Asset
+from nextbar.features.drivers import driver_columns
+from nextbar.features.groups import Columns, Group, View
+from nextbar.features.trailing import Floats, average
+
+_PANEL_CUTS, _MOST_CUTS, _FEWEST_CUTS = 240, 48, 8  # in all, and for each series and column
+_GOLDEN_RATIO = 0.618034  # its multiples spread any number of first cuts evenly
+
+
+@dataclass(frozen=True)
+class FeatureFunction:
+    """From one series' table, indexed by time, to one or more values for each row."""
+
+    function: Callable[[pd.DataFrame], Any]
+    name: str
+    series: int  # the more that it is called on, the fewer cuts each one needs
+
+    @property
+    def group(self) -> Group:
+        return Group(self.columns, audit=self.audit)
+
+    def columns(self, view: View) -> Columns:
+        table = _table(view.asset)
+        values = self._call(table)
+        count = min(max(_PANEL_CUTS // self.series, _FEWEST_CUTS), _MOST_CUTS * min(values.shape[1], 4))
+        self._check(view.asset, table, values, islice(_cuts(view.asset, table, values), count))
+        each = (driver_columns(column, view.timescale) for column in values.T)
+        return {f"{index}_{part}": column for index, own in enumerate(each) for part, column in own.items()}
+
+    def audit(self, asset: Asset, seconds: float) -> None:
+        """Cut after every bar, or after as many as there is time for."""
+        table, deadline = _table(asset), time.monotonic() + seconds
+        values = self._call(table)
+        self._check(
+            asset,
+            table,
+            values,
+            takewhile(lambda _: time.monotonic() < deadline, _cuts(asset, table, values)),
+        )
+
+    def _check(self, asset: Asset, table: pd.DataFrame, values: Floats, cuts: Iterable[int]) -> None:
+        rounding = 1e-6 * np.abs(np.nan_to_num(values, posinf=0, neginf=0)).mean(axis=0)
+        for bars in cuts:
+            try:
+                earlier, start = self._call(table.iloc[:bars]), values[:bars]
+            except InputError:
+                if bars >= len(table) // 2:
+                    raise
+                continue  # it may need a long history
+            if earlier.shape != start.shape or not np.allclose(
+                earlier, start, 1e-6, rounding, equal_nan=True
+            ):
+                raise LookAheadError(
+                    f"the feature {self.name} looks ahead: its past values for {asset.history.name} change when "
+                    "later bars are removed.\nUse only trailing windows, and no statistic of the whole series."
+                )
+
+    def _call(self, table: pd.DataFrame) -> Floats:
+        try:
+            result = self.function(table.copy())
+            if isinstance(result, pd.Series | pd.DataFrame) and isinstance(result.index, pd.DatetimeIndex):
+                result = result.reindex(table.index)
+            values = np.asarray(result, float)
+        except Exception as error:
+            raise InputError(f"the feature {self.name} failed: {type(error).__name__}: {error}") from error
+        if values.ndim not in (1, 2) or len(values) != len(table):
+            raise InputError(
+                f"the feature {self.name} gave shape {values.shape} for {len(table)} bars.\nReturn a row per bar."
+            )
+        return values.reshape(len(table), -1)
+
+
+def _table(asset: Asset) -> pd.DataFrame:
+    history = asset.history
+    return pd.DataFrame(
+        {**history.others, "close": history.close}, pd.DatetimeIndex(history.time, name="time")
+    )
+
+
+def _cuts(asset: Asset, table: pd.DataFrame, values: Floats) -> Iterator[int]:
+    """How many bars to keep, the most telling first. A sparse leak shows only just after a bar that it marks.
+
+    So cuts go before the largest moves, after the feature's most unusual values and after gaps in the table,
+    in turn with evenly spread ones.
+    """
+    lasts = np.arange(asset.timescale.bars_needed(1) // 2, len(table) - 1)
+    known, following = np.nan_to_num(values, posinf=0, neginf=0).T, np.append(asset.change[1:], 0)
+    jumps = [own / (average(own, 60) + 1e-300) for own in np.abs(np.diff(known, prepend=0))]
+    gaps = (table.isna() & table.shift(-1).notna()).any(axis=1).to_numpy(float)
+    signals = (own[lasts] for own in (following, -following, gaps, *known, *-known, *jumps))
+    rankings = [np.argsort(-own, kind="stable")[:_PANEL_CUTS] for own in signals if len(own) and np.ptp(own)]
+    even = np.argsort(np.arange(1, len(lasts) + 1) * _GOLDEN_RATIO % 1).argsort()
+    seen = {None}
+    for place in chain.from_iterable(zip_longest(even, *rankings)):
+        if place not in seen:
+            seen.add(place)
+            yield int(lasts[place]) + 1
