@@ -1,6 +1,6 @@
 """Training logs for TensorBoard. They only watch: a network trains the same with them as without."""
 
-import tempfile
+import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -38,10 +38,9 @@ class Logbook:
         if folder is not None:
             require("tensorboard", extra="tensorboard")
             try:
-                Path(folder).mkdir(parents=True, exist_ok=True)
-                prefix = f"{title}-{time.strftime('%Y%m%d-%H%M%S')}-"
-                self.folder = Path(tempfile.mkdtemp(prefix=prefix, dir=folder)).resolve()
-                self.folder.chmod(Path(folder).stat().st_mode)
+                name = f"{title}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(4)}"
+                self.folder = Path(folder, name).resolve()
+                self.folder.mkdir(parents=True)  # mkdtemp's would be owner-only on Windows
             except OSError as error:
                 raise InputError(f"cannot write logs to {folder}: {error.strerror}.") from error
 
