@@ -13,8 +13,8 @@ from nextbar.cli.main import app
 from nextbar.features.groups import DEFAULT_GROUPS
 from nextbar.models.garch import Garch
 from nextbar.models.networks import Networks
-from nextbar.report.files import write_files
 from nextbar.settings import make_settings
+from nextbar.support.writing import write_folder
 
 
 def losses(result):
@@ -116,14 +116,14 @@ def test_one_covariate_of_a_file_can_be_left_out_and_written_down(tmp_path):
     options = {"covariates": tmp_path / "two.csv", "lag": ["driver=2", "=1+1=3"], "features": "returns"}
     result = nextbar.compare(prices, "features", **options, **QUICK)
     variant = next(own for own in result._variants if own.name == "without driver")
-    write_files(tmp_path, config_writers(variant.settings, tmp_path / "best.toml"))
+    write_folder(tmp_path, config_writers(variant.settings, tmp_path / "best.toml"), ["compare"])
     again = backtest_losses(prices, config=tmp_path / "best.toml")
     assert again["network"] == pytest.approx(losses(result)["without driver"], rel=1e-6)
 
 
 def test_a_config_says_what_it_cannot_hold(tmp_path):
     settings = make_settings({"features": ["returns", abs], "steps": "1,5", "start": "2020"})
-    write_files(tmp_path, config_writers(settings, tmp_path / "best.toml"))
+    write_folder(tmp_path, config_writers(settings, tmp_path / "best.toml"), ["compare"])
     assert "pass these again: features 'abs'" in (tmp_path / "best.toml").read_text()
     assert make_settings({"features": ["returns", abs]}, tmp_path / "best.toml") == settings
 

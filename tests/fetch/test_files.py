@@ -1,4 +1,5 @@
 import json
+import os
 
 import pandas as pd
 import pytest
@@ -55,6 +56,22 @@ def test_data_that_the_download_lacks_is_not_overwritten(services, tmp_path, edi
     assert file.read_text() == earlier
     nextbar.fetch("AAPL", ".", overwrite=True, **options)
     assert file.read_text() != earlier
+
+
+def test_an_empty_file_is_filled(services, tmp_path):
+    services.replies["AAPL"] = chart(days())
+    (tmp_path / "AAPL.csv").touch()
+    nextbar.fetch("AAPL", ".")
+    assert len(nextbar.read("AAPL.csv")) == len(days())
+
+
+@pytest.mark.skipif(os.name != "posix", reason="makes a named pipe")
+@pytest.mark.parametrize("out", [".", "AAPL.csv"])
+def test_a_pipe_is_refused_before_the_download_even_with_overwrite(services, tmp_path, out):
+    os.mkfifo("AAPL.csv")
+    with pytest.raises(nextbar.InputError, match="a pipe or a device"):
+        nextbar.fetch("AAPL", out, overwrite=True)
+    assert (tmp_path / "AAPL.csv").is_fifo() and not services.asked
 
 
 def test_one_file_is_written_whole_or_not_at_all(services, tmp_path):

@@ -96,13 +96,14 @@ def test_the_demo_forecasts_real_prices(capsys):
 )
 def test_a_bad_file_exits_2_and_leaves_earlier_results(text, cause, tmp_path, capsys):
     (tmp_path / "out").mkdir()
-    (tmp_path / "out/forecast.csv").write_text("earlier")
+    earlier = b"series,origin,time,step,base,q0.5\n"
+    (tmp_path / "out/forecast.csv").write_bytes(earlier)
     if text is not None:
         (tmp_path / "bad.csv").write_text(text)
     status, output, errors = command(capsys, "forecast", tmp_path / "bad.csv", "--out", tmp_path / "out")
     assert (status, output) == (2, "")
     assert cause in errors.partition("error: ")[2].replace(str(tmp_path), "")
-    assert contents(tmp_path / "out") == {"forecast.csv": b"earlier"}
+    assert contents(tmp_path / "out") == {"forecast.csv": earlier}
 
 
 @pytest.mark.parametrize(

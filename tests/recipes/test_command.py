@@ -53,5 +53,5 @@ def test_names_stay_text_in_the_terminal_the_page_and_the_tables(recipe, walk):
 
 def test_the_results_never_replace_the_prices(recipe):
     Path("data/SP500.csv").rename("data/forecast.csv")
-    with pytest.raises(InputError, match="being read"):
+    with pytest.raises(InputError, match="read as input"):
         recipe("linear", "data/forecast.csv", "--out", "data")

@@ -21,6 +21,7 @@ from nextbar.data.findings import count, some
 from nextbar.data.history import stamped
 from nextbar.data.options import ReadOptions
 from nextbar.data.prices import Prices
+from nextbar.data.sources import input_files
 from nextbar.evaluate.ledger import keep_ledgers
 from nextbar.evaluate.scores import score_table
 from nextbar.evaluate.tables import overall_table
@@ -32,9 +33,10 @@ from nextbar.pipeline.blocks import Block
 from nextbar.pipeline.tables import prediction_schema, prediction_tables
 from nextbar.pipeline.targets import fit_with_targets
 from nextbar.pipeline.walk_forward import Fitted, blended, walk
-from nextbar.report.files import Writer, records, write_csv, write_files, write_json, write_parquet
-from nextbar.safekeeping import keeping_inputs
+from nextbar.report.files import records, write_csv, write_json, write_parquet
 from nextbar.settings import QUANTILE_COLUMNS, Settings, make_settings
+from nextbar.support.ownership import REPORT
+from nextbar.support.writing import Writer, write_file, write_folder
 from nextbar.workers import using
 
 _KEPT_BYTES = 400 * 2**20  # of quantiles; a larger backtest forecasts again when they are asked for
@@ -148,12 +150,13 @@ class Backtest:
 
     def report(self, path: str | Path, *, series: str | Sequence[str] = ()) -> None:
         """Write one HTML file that needs no network. `series` chooses which of a large panel get charts."""
-        write_files(Path(path).parent, {Path(path).name: partial(self._write_page, series=series)})
+        write_file(path, partial(self._write_page, series=series), REPORT)
 
     def save(self, folder: str | Path) -> None:
         """Write backtest.parquet, scores.csv, phase_scores.csv, summary.json, report.html and any targets' files."""
-        with keeping_inputs(self.job.prices.request[0]):
-            write_files(Path(folder), self.writers())
+        prices, settings = self.job.prices, self.job.settings
+        inputs = input_files(prices.request[0], settings.covariates, settings.events)
+        write_folder(folder, self.writers(), ["backtest"], inputs)
 
     def writers(self) -> dict[str, Writer]:
         """What `save` writes, by file name, so that a forecast can write it along with its own."""

@@ -21,6 +21,7 @@ from nextbar.api.variants import SharedInputs, Variant
 from nextbar.data.findings import some
 from nextbar.data.history import stamped
 from nextbar.data.options import ReadOptions
+from nextbar.data.sources import input_files
 from nextbar.errors import InputError
 from nextbar.evaluate.comparison import Ranking, side_by_side
 from nextbar.evaluate.ledger import Ledgers, keep_ledgers
@@ -39,8 +40,9 @@ from nextbar.report.comparison import (
     input_findings,
     ranking_table,
 )
-from nextbar.report.files import Writer, records, write_csv, write_files, write_json
+from nextbar.report.files import records, write_csv, write_json
 from nextbar.settings import make_settings
+from nextbar.support.writing import Writer, write_folder
 from nextbar.workers import overlapped, using
 
 logger = logging.getLogger(__name__)
@@ -197,7 +199,9 @@ class Comparison:
             "comparison.csv": partial(write_csv, self.table),
             "summary.json": lambda path: write_json(self.summary, path),
         }
-        write_files(Path(folder), own | config_writers(self.settings, Path(folder, "best.toml")))
+        own |= config_writers(self.settings, Path(folder, "best.toml"))
+        outside = [(variant.settings.covariates, variant.settings.events) for variant in self._variants]
+        write_folder(folder, own, ["compare"], input_files(self._job.prices.request[0], outside))
 
 
 def _run(models: Sequence[Model], panel: Panel, folds: Sequence[Fold]) -> Ledgers:

@@ -10,8 +10,9 @@ import tomli_w
 
 from nextbar.data.reader import load_as_given
 from nextbar.options import names
-from nextbar.report.files import Writer, write_csv
+from nextbar.report.files import write_csv
 from nextbar.settings import Settings, describe
+from nextbar.support.writing import Writer
 
 logger = logging.getLogger(__name__)
 

@@ -16,7 +16,9 @@ from nextbar.data.table import unescape
 from nextbar.errors import InputError
 from nextbar.options import validate
 from nextbar.progress import track
-from nextbar.report.files import write_csv, write_files
+from nextbar.report.files import write_csv
+from nextbar.support.ownership import ANY_FILE, tidy_table
+from nextbar.support.writing import check_file, write_file
 
 _SOURCES = {"yahoo": yahoo.download, "fred": fred.download}
 _EARLIEST = pd.Timestamp("1700-01-01")
@@ -56,12 +58,16 @@ def download_all(texts: str | Iterable[str], out: Path | None, options: FetchOpt
     symbols, span = _symbols(texts, options), _span(options)
     together = out is not None and out.suffix.lower() == ".csv"
     paths = {} if out is None or together else _paths(symbols, out)
+    if out and together:
+        check_file(out, ANY_FILE)
     done, advance = Downloads({}, {}, {}), track("Downloading", len(symbols))
     outages: dict[str, InputError] = {}
     for symbol in symbols:
         try:
             if symbol.source in outages:
                 raise outages[symbol.source]
+            if paths:
+                check_file(paths[symbol], ANY_FILE)
             table = _table(symbol, options, span)
             if paths:
                 _save(table, paths[symbol], options.overwrite)
@@ -139,9 +145,10 @@ def _paths(symbols: list[Symbol], folder: Path) -> dict[Symbol, Path]:
 
 
 def _save(table: pd.DataFrame, path: Path, overwrite: bool) -> None:
-    if not overwrite and path.is_file() and (loss := _lost_by_replacing(path, table)):
+    filled = path.is_file() and path.stat().st_size
+    if filled and not overwrite and (loss := _lost_by_replacing(path, table)):
         raise InputError(f"{path} is left as it was: {loss}.\nChoose another --out, or pass --overwrite.")
-    write_files(path.parent, {path.name: partial(write_csv, table)})
+    write_file(path, partial(write_csv, table), ANY_FILE if overwrite else tidy_table(table))
 
 
 def _lost_by_replacing(path: Path, table: pd.DataFrame) -> str | None:

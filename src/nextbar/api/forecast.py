@@ -15,6 +15,7 @@ from nextbar.api.nixtla import wide_table
 from nextbar.api.phases import latest_phases
 from nextbar.data.findings import count, some
 from nextbar.data.prices import Prices
+from nextbar.data.sources import input_files
 from nextbar.evaluate.risk import risk_table
 from nextbar.features.drivers import Covariate
 from nextbar.features.panel import Panel
@@ -22,8 +23,9 @@ from nextbar.models.targets import chosen_targets
 from nextbar.pipeline.saving import FittedModel
 from nextbar.pipeline.tables import forecast_table
 from nextbar.pipeline.targets import live_table
-from nextbar.report.files import Writer, write_csv, write_files, write_json
-from nextbar.safekeeping import keeping_inputs
+from nextbar.report.files import write_csv, write_json
+from nextbar.support.ownership import REPORT
+from nextbar.support.writing import Writer, write_file, write_folder
 
 
 class Forecast:
@@ -123,7 +125,7 @@ class Forecast:
         changes = [what_if] if isinstance(what_if, str) else what_if
         scenario = self.what_if(*changes) if changes else None
         page = partial(self._write_page, self.risk(above), scenario, series)
-        write_files(Path(path).parent, {Path(path).name: page})
+        write_file(path, page, REPORT)
 
     def save(self, folder: str | Path, **more: pd.DataFrame) -> None:
         """Write summary.json, report.html, the backtest's files, and the tables as CSV.
@@ -136,8 +138,12 @@ class Forecast:
             "summary.json": lambda path: write_json(self.summary, path),
             "report.html": partial(self._write_page, tables["risk"], tables.get("scenario"), ()),
         }
-        with keeping_inputs(self.prices.request[0]):
-            write_files(Path(folder), (self.evidence.writers() if self.evidence else {}) | own)
+        settings = self.model.settings
+        inputs = input_files(self.prices.request[0], settings.covariates, settings.events)
+        if self.evidence:
+            write_folder(folder, self.evidence.writers() | own, ["forecast", "backtest"], inputs)
+        else:
+            write_folder(folder, own, ["forecast"], inputs)
 
     def _write_page(
         self, risk: pd.DataFrame, scenario: pd.DataFrame | None, series: str | Sequence[str], path: Path

@@ -14,12 +14,12 @@ from nextbar.data.options import ReadOptions
 from nextbar.errors import InputError
 from nextbar.models.targets import chosen_targets
 from nextbar.options import take
-from nextbar.pipeline.archive import check_replaceable
 from nextbar.pipeline.live import Live, Mark
 from nextbar.pipeline.saving import FittedModel
 from nextbar.pipeline.targets import fit_with_targets
-from nextbar.report.files import write_files
 from nextbar.settings import make_settings
+from nextbar.support.ownership import MODEL
+from nextbar.support.writing import write_file
 from nextbar.workers import using
 
 
@@ -80,8 +80,7 @@ class Forecaster:
 
     def save(self, path: str | Path) -> None:
         """Write one safetensors file. If that fails, any earlier file of the name stays whole."""
-        check_replaceable(Path(path))
-        write_files(Path(path).parent, {Path(path).name: self._fitted().save})
+        write_file(path, self._fitted().save, MODEL)
 
     def _fitted(self) -> FittedModel:
         if self._model is None:

@@ -23,7 +23,8 @@ from nextbar.evaluate.scores import score_table
 from nextbar.evaluate.tables import overall_table, past_forecasts
 from nextbar.evaluate.verdict import Verdict, judge
 from nextbar.options import take, validate
-from nextbar.report.files import write_csv, write_files, write_json
+from nextbar.report.files import write_csv, write_json
+from nextbar.support.writing import write_folder
 
 
 def score(forecasts: Any, prices: Any, **options: Any) -> "Scorecard":
@@ -129,7 +130,7 @@ class Scorecard:
             "outcomes.csv": lambda path: write_csv(self.outcomes, path),
             "scorecard.json": lambda path: write_json(self.summary, path),
         }
-        write_files(Path(folder), writers)
+        write_folder(folder, writers, ["score"])
 
 
 def _by_model(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:

@@ -23,7 +23,8 @@ from nextbar.evaluate.trading import Account, Market, against_holding, copied_op
 from nextbar.evaluate.verdict import Answer
 from nextbar.features.asset import Asset
 from nextbar.options import take, validate
-from nextbar.report.files import records, write_csv, write_files, write_json
+from nextbar.report.files import records, write_csv, write_json
+from nextbar.support.writing import write_folder
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +63,7 @@ class Trades:
             "positions.csv": lambda path: write_csv(self.positions.reset_index(allow_duplicates=True), path),
             "trade.json": lambda path: write_json(self.summary, path),
         }
-        write_files(Path(folder), writers)
+        write_folder(folder, writers, ["trade"])
 
 
 def trade(forecasts: Any, prices: Any, **options: Any) -> Trades:

@@ -8,8 +8,8 @@ import typer
 
 from nextbar.cli.console import messages, progress_bars, results
 from nextbar.cli.flags import AsJson, Config, Sources, with_flags
+from nextbar.cli.results import check_out
 from nextbar.data.options import ReadOptions
-from nextbar.errors import InputError
 from nextbar.report.text import plain
 from nextbar.settings import Settings
 
@@ -39,8 +39,7 @@ def compare(
     import nextbar
     from nextbar.report.comparison import comparison_lines
 
-    if out and out.is_file():
-        raise InputError(f"--out {out} is a file.\nGive a folder.")
+    check_out(out, ["comparison.csv", "summary.json", "best.toml"], sources)
     with progress_bars():
         result = nextbar.compare(sources, study or (), vary=vary or (), grid=grid, config=config, **options)
     if as_json:

@@ -9,6 +9,7 @@ import typer
 
 from nextbar.cli.console import messages, progress_bars, results
 from nextbar.cli.flags import AsJson, Sources, with_flags
+from nextbar.cli.results import check_out
 from nextbar.data.options import ReadOptions
 from nextbar.evaluate.options import FileOptions, TradeOptions
 from nextbar.report.text import plain
@@ -29,6 +30,7 @@ def score(file: File, sources: Sources, out: Folder = None, as_json: AsJson = Fa
     from nextbar.report.files import records
     from nextbar.report.terminal import score_lines, verdict_lines
 
+    check_out(out, ["scorecard.csv", "outcomes.csv", "scorecard.json"], file, sources)
     with progress_bars():
         card = nextbar.score(*_divide(file, sources), **options)
     _save(card, out)
@@ -51,6 +53,7 @@ def trade(file: File, sources: Sources, out: Folder = None, as_json: AsJson = Fa
     import nextbar
     from nextbar.report.evidence import trade_lines
 
+    check_out(out, ["equity.csv", "positions.csv", "trade.json"], file, sources)
     result = nextbar.trade(*_divide(file, sources), **options)
     _save(result, out)
     if as_json:

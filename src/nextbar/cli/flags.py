@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import os
 from collections.abc import Callable
 from dataclasses import Field, fields
 from pathlib import Path
@@ -10,19 +9,7 @@ from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
-from nextbar.errors import InputError
 from nextbar.options import flag
-
-
-def writable(path: Path | None) -> Path | None:
-    """Refuse a place that cannot be written before the work, rather than after it."""
-    nearest = path and next(place for place in (path, *path.absolute().parents) if os.path.exists(place))  # noqa: PTH110
-    if nearest and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise InputError(
-            f"cannot write to {path}: {nearest} is {'read-only' if nearest.is_dir() else 'not a folder'}."
-        )
-    return path
-
 
 Sources = Annotated[
     list[Path],
@@ -30,8 +17,7 @@ Sources = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 Folder = Annotated[
-    Path | None,
-    typer.Option("--out", metavar="DIR", help="Write the results and report here.", callback=writable),
+    Path | None, typer.Option("--out", metavar="DIR", help="Write the results and report here.")
 ]
 Config = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Settings; flags take precedence.")]
 

@@ -6,12 +6,19 @@ from typing import Annotated, Any
 import typer
 
 from nextbar.cli.console import messages, progress_bars
-from nextbar.cli.flags import AsJson, Config, Folder, Sources, with_flags, writable
-from nextbar.cli.results import deliver_backtest, deliver_forecast, show_evidence
+from nextbar.cli.flags import AsJson, Config, Folder, Sources, with_flags
+from nextbar.cli.results import (
+    backtest_files,
+    check_out,
+    deliver_backtest,
+    deliver_forecast,
+    forecast_files,
+    show_evidence,
+)
 from nextbar.data.options import ReadOptions
 from nextbar.options import take, validate
 from nextbar.report.text import plain
-from nextbar.settings import Questions, Settings
+from nextbar.settings import Questions, Settings, make_settings
 
 
 @with_flags(Questions, Settings, ReadOptions)
@@ -37,8 +44,11 @@ def backtest(
     """Forecast from every past bar, and score the models."""
     import nextbar
 
+    reading = take(ReadOptions, options)
+    settings = make_settings(options, config)
+    check_out(out, backtest_files(settings), sources, settings.covariates, settings.events)
     with progress_bars():
-        result = nextbar.backtest(sources, config=config, **options)
+        result = nextbar.backtest(sources, config=config, **options, **reading)
     deliver_backtest(result, out, as_json)
 
 
@@ -51,12 +61,16 @@ def train(
     **options: Any,
 ) -> None:
     """Backtest and fit, and save the model for `predict`."""
-    from nextbar.pipeline.archive import check_replaceable
+    from nextbar import Forecaster
+    from nextbar.support.ownership import MODEL
+    from nextbar.support.writing import check_file
 
-    writable(out.parent)
-    check_replaceable(out)
-    model = _fit(sources, config, options)
+    check_file(out, MODEL)
+    reading = take(ReadOptions, options)
+    with progress_bars():
+        model = Forecaster(config=config, **options).fit(sources, **reading)
     model.save(out)
+    assert model.evidence
     show_evidence(model.evidence.summary, as_json)
     messages.print(plain(f"Saved the model as {out}."), soft_wrap=True)
 
@@ -77,24 +91,26 @@ def predict(
     import nextbar
 
     questions, reading = validate(Questions, take(Questions, options)), take(ReadOptions, options)
-    deliver_forecast(nextbar.load(model, **options).predict(sources, **reading), questions, out, as_json)
+    saved = nextbar.load(model, **options)
+    settings = saved.settings
+    check_out(out, forecast_files(settings, questions), sources, settings.covariates, settings.events)
+    deliver_forecast(saved.predict(sources, **reading), questions, out, as_json)
 
 
 def _forecast(
     prices: Any, out: Path | None, as_json: bool, config: Path | None, options: dict[str, Any]
 ) -> None:
-    questions = validate(Questions, take(Questions, options))
-    deliver_forecast(_fit(prices, config, options, questions.what_if).predict(), questions, out, as_json)
-
-
-def _fit(prices: Any, config: Path | None, options: dict[str, Any], what_if: tuple[str, ...] = ()) -> Any:
     from nextbar import Forecaster
     from nextbar.api.inputs import amounts, read_covariates
 
-    reading = take(ReadOptions, options)
+    questions, reading = validate(Questions, take(Questions, options)), take(ReadOptions, options)
     model = Forecaster(config=config, **options)
-    covariates = read_covariates(model.settings) if what_if else {}
-    for change in what_if:
+    settings = model.settings
+    names = [*forecast_files(settings, questions), *backtest_files(settings)]
+    check_out(out, names, prices, settings.covariates, settings.events)
+    covariates = read_covariates(settings) if questions.what_if else {}
+    for change in questions.what_if:
         amounts(change, covariates, "--what-if")  # a slip is better found before the training than after
     with progress_bars():
-        return model.fit(prices, **reading)
+        model.fit(prices, **reading)
+    deliver_forecast(model.predict(), questions, out, as_json)

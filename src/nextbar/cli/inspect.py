@@ -23,12 +23,19 @@ def inspect(
 ) -> None:
     """Show how the prices were read, and what is odd in them."""
     from nextbar.data.reader import load
-    from nextbar.report.files import write_csv, write_files
+    from nextbar.data.sources import input_files
+    from nextbar.data.vocabulary import GIVEN_SPLIT, ROLES
+    from nextbar.report.files import write_csv
     from nextbar.report.inspection import describe, render
+    from nextbar.support.ownership import TIDY_TABLE, tidy_table
+    from nextbar.support.writing import check_file, write_file
 
+    if out:
+        check_file(out, TIDY_TABLE, input_files(sources))
     prices = load(sources, validate(ReadOptions, options))
     if out:
-        write_files(out.parent, {out.name: lambda path: write_csv(prices.table, path)})
+        expected = tidy_table([*ROLES, GIVEN_SPLIT, *prices.table])
+        write_file(out, lambda path: write_csv(prices.table, path), expected)
     if as_json:
         print(json.dumps(describe(prices), indent=2))
         return

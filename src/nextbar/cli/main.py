@@ -17,7 +17,6 @@ from nextbar.cli.inspect import inspect
 from nextbar.cli.recipe import recipes
 from nextbar.errors import InputError
 from nextbar.report.command import invoked_with
-from nextbar.safekeeping import keeping_inputs
 
 app = typer.Typer(
     help="Forecast prices with recurrent networks, with the evidence of whether to believe them.",
@@ -33,7 +32,7 @@ app.add_typer(recipes)
 
 def main(arguments: list[str] | None = None) -> None:
     try:
-        with notes_shown(), keeping_inputs(), invoked_with(sys.argv[1:] if arguments is None else arguments):
+        with notes_shown(), invoked_with(sys.argv[1:] if arguments is None else arguments):
             app(arguments, prog_name="nextbar")
     except InputError as error:
         show_error(error)

@@ -8,6 +8,7 @@ import typer
 
 from nextbar.cli.console import messages, progress_bars, results
 from nextbar.cli.flags import AsJson, Folder, with_flags
+from nextbar.cli.results import check_out
 from nextbar.data.options import ReadOptions
 from nextbar.errors import InputError
 from nextbar.options import names, validate
@@ -133,9 +134,15 @@ def _run(
 ) -> None:
     from nextbar.recipes import run
     from nextbar.report.files import records
+    from nextbar.support.ownership import MODEL
+    from nextbar.support.writing import check_file
 
-    if out:
-        _check_folder(out, sources or [])
+    tables = (
+        [] if name == "linear" else ["predictions.csv", "forecast.csv"]
+    )  # a line's data may have no dates
+    check_out(out, ["summary.json", "report.html", "model.nextbar", *tables], sources)
+    if home:
+        check_file(home, MODEL)
     with progress_bars():
         result = run(name, sources or None, model=model, **options)
     if as_json:
@@ -152,15 +159,6 @@ def _run(
         messages.print(
             plain(f"Wrote {out / 'report.html'}, with the tables and the model beside it."), soft_wrap=True
         )
-
-
-def _check_folder(out: Path, sources: list[Path]) -> None:
-    """Before the minutes of training, not after."""
-    if any(folder.is_file() for folder in (out, *out.parents)):
-        raise InputError(f"--out {out} cannot be a folder: a file is in its way.\nChoose another name.")
-    for written in (out / "predictions.csv", out / "forecast.csv"):
-        if written.exists() and any(source.exists() and written.samefile(source) for source in sources):
-            raise InputError(f"--out would replace {written}, which is being read.\nChoose another folder.")
 
 
 def _show(result: "Result") -> None:

@@ -1,17 +1,42 @@
 """Write a result's files, then print it for a person or as JSON."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nextbar.cli.console import messages, progress_bars, results
 from nextbar.report.text import plain
-from nextbar.settings import Questions
+from nextbar.settings import Questions, Settings
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from nextbar import Backtest, Forecast
+
+
+def check_out(out: Path | None, names: Iterable[str], *sources: Any) -> None:
+    """Refuse a folder in which these files cannot be written before the work, rather than after it."""
+    from nextbar.data.sources import input_files
+    from nextbar.support.writing import check_folder
+
+    if out:
+        check_folder(out, names, input_files(*sources))
+
+
+def forecast_files(settings: Settings, questions: Questions) -> list[str]:
+    tables = ["forecast", "risk", "phases", *_targets(settings), *(["scenario"] if questions.what_if else [])]
+    return [*(f"{name}.csv" for name in tables), "summary.json", "report.html"]
+
+
+def backtest_files(settings: Settings) -> list[str]:
+    targets = [f"{name}_backtest.parquet" for name in _targets(settings)]
+    scores = ["scores.csv", "phase_scores.csv", *(["target_scores.csv"] if targets else [])]
+    return ["backtest.parquet", *targets, *scores, "summary.json", "report.html"]
+
+
+def _targets(settings: Settings) -> list[str]:
+    return [name for name in settings.target if name != "close"]
 
 
 def deliver_forecast(ahead: "Forecast", questions: Questions, out: Path | None, as_json: bool) -> None:

@@ -10,6 +10,7 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,15 +25,11 @@ from nextbar.data.grid import Grid, from_frame, from_rows
 from nextbar.data.options import ReadOptions
 from nextbar.data.vocabulary import fold, meaning
 from nextbar.errors import InputError
-from nextbar.safekeeping import note_read
+from nextbar.support.ownership import is_result
 
 UNNAMED = "prices"
 _ENDINGS = re.compile(
     r"(\.(csv|tsv|tab|txt|dat|prn|gz|bz2|xz|zip|xls[xmb]?|ods|parquet|pq))+$", re.IGNORECASE
-)
-# What nextbar itself writes, when the results go into the folder of prices.
-_RESULTS = re.compile(
-    r"(forecast|risk|scenario|phases|candle|trend|segment|volatility|(phase_|target_)?scores)\.csv|(\w+_)?backtest\.parquet"
 )
 _UNPACKERS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -66,23 +63,41 @@ def open_source(source: Any, options: ReadOptions) -> Iterator[Candidates]:
         )
 
 
+def input_files(*sources: Any) -> list[Path]:
+    """The files that reading these sources opens, which results must not replace."""
+    files = []
+    for source in sources:
+        if isinstance(source, list | tuple):
+            files += input_files(*source)
+        elif isinstance(source, str | os.PathLike):
+            with suppress(OSError):  # for the reader to explain
+                path = _expanded(source)
+                files += _price_files(path) if path.is_dir() else [path]
+    return files
+
+
+def _expanded(name: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises on a name like ~$a.xlsx)
+
+
+def _price_files(folder: Path) -> list[Path]:
+    tables = (file for file in folder.iterdir() if file.is_file() and _is_data(file.name))
+    return sorted(file for file in tables if not is_result(file))
+
+
 def _open_path(name: str, options: ReadOptions) -> Iterator[Candidates]:
     try:
-        path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises on a name like ~$a.xlsx)
+        path = _expanded(name)
         if name == "-":
             yield from _open_bytes(_read(sys.stdin.buffer, "the input"), "the input", UNNAMED, options)
         elif path.is_dir():
-            files = sorted(file for file in path.iterdir() if file.is_file() and _is_data(file.name))
-            if (path / "summary.json").exists() and (path / "report.html").exists():
-                files = [file for file in files if not _RESULTS.fullmatch(file.name)]
-            if not files:
+            if not (files := _price_files(path)):
                 raise InputError(f"{name} holds no price files.\nIts subfolders are not searched.")
             yield from open_source(files, options)
         elif not path.exists():
             raise InputError(f"{name} does not exist.")
         else:
             limits.enforce("bytes", path.stat().st_size, name)
-            note_read(path)
             with path.open("rb") as file:
                 read = file.read if path.is_file() else lambda: _read(file, name)  # a pipe has no size
                 yield from _open_bytes(read(), name, path.name, options)

@@ -20,6 +20,7 @@ from nextbar.data.times import as_strings
 from nextbar.data.vocabulary import fold
 from nextbar.errors import InputError
 from nextbar.settings import LEVELS
+from nextbar.support.ownership import is_result
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ def read_forecasts(source: Any, reading: ReadOptions, model: str | None, in_fold
     A folder stands for the files named like `in_folders` at any depth, or else for all of its own.
     """
     sources = [
-        (sorted(Path(own).rglob(in_folders)) if isinstance(own, str | Path) else None) or own
+        (_within(Path(own), in_folders) if isinstance(own, str | Path) else None) or own
         for own in (source if isinstance(source, list | tuple) else [source])
     ]
     tables = [_first_table(sheets) for sheets in open_source(sources, replace(reading, sheet=None))]
@@ -55,6 +56,11 @@ def read_forecasts(source: Any, reading: ReadOptions, model: str | None, in_fold
         if len({frame[key].dt.tz is None for frame in frames}) > 1:
             raise InputError("only some of the forecasts have a time zone.\nPass one kind at a time.")
     return pd.concat(frames, ignore_index=True)
+
+
+def _within(folder: Path, pattern: str) -> list[Path]:
+    """A recipe's test is looked for by name, since reading a whole folder skips nextbar's results."""
+    return sorted(folder.rglob(pattern)) or list(filter(is_result, [folder / "predictions.csv"]))
 
 
 def holds_forecasts(path: Path) -> bool:

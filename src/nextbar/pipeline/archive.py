@@ -24,7 +24,7 @@ Arrays = dict[str, NDArray[Any]]
 
 
 def write_archive(path: Path, kind: str, metadata: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
-    """`arrays` may hold numbers, booleans, times or text. Call through `write_files` to be atomic."""
+    """`arrays` may hold numbers, booleans, times or text. Call through `write_file` to be atomic."""
     tensors, described = {}, {}
     for name, values in arrays.items():
         array = np.asarray(values, order="C")  # safetensors ignores strides
@@ -68,14 +68,6 @@ def read_archive(path: str | Path, kind: str) -> tuple[dict[str, Any], Arrays]:
         raise InputError(f"cannot read {path}: {error.strerror or error}.") from error
     except (SafetensorError, ValueError, KeyError, TypeError) as error:
         raise damaged(path) from error
-
-
-def check_replaceable(path: Path) -> None:
-    """A slip of the hand must not save a model over the user's prices."""
-    if path.is_dir() or (path.is_file() and path.stat().st_size and not _is_safetensors(path)):
-        raise InputError(
-            f"{path} exists and is not a saved model, so it will not be replaced.\nChoose another name."
-        )
 
 
 def _is_safetensors(path: Path) -> bool:

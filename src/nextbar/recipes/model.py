@@ -15,7 +15,8 @@ from nextbar.recipes.network import Network
 from nextbar.recipes.scaling import SCALERS
 from nextbar.recipes.settings import SETTINGS
 from nextbar.recipes.weights import from_named, to_named
-from nextbar.report.files import write_files
+from nextbar.support.ownership import MODEL
+from nextbar.support.writing import write_file
 
 _KIND = "recipe model"
 _DESIGN = ("inputs", "outputs", "cell", "hidden", "layers", "last_step", "series", "embedding")
@@ -31,7 +32,7 @@ class Model:
     curves: dict[str, NDArray[Any]]  # along the training, for the plots
 
     def save(self, path: str | Path) -> None:
-        write_files(Path(path).parent, {Path(path).name: self.write})
+        write_file(path, self.write, MODEL)
 
     def write(self, path: Path) -> None:
         arrays = {f"curves/{name}": curve for name, curve in self.curves.items()}

@@ -12,7 +12,8 @@ import pandas as pd
 
 from nextbar.recipes.model import Model
 from nextbar.recipes.scoring import LABELS, Assessment
-from nextbar.report.files import Writer, write_csv, write_files, write_json
+from nextbar.report.files import write_csv, write_json
+from nextbar.support.writing import Writer, write_folder
 
 MODEL_FILE = "model.nextbar"
 
@@ -26,6 +27,7 @@ class Result:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict, repr=False)  # the recipe's own, by title
     facts: dict[str, Any] = field(default_factory=dict, repr=False)
     remarks: tuple[str, ...] = ()
+    inputs: tuple[Path, ...] = field(default=(), repr=False)  # the files that were read
 
     @property
     def test(self) -> pd.DataFrame | None:
@@ -85,4 +87,4 @@ class Result:
         if self.assessment:
             writers["predictions.csv"] = partial(write_csv, self.assessment.test)
             writers["forecast.csv"] = partial(write_csv, self.assessment.forecast)
-        write_files(Path(folder), writers)
+        write_folder(folder, writers, ["recipe"], self.inputs)

@@ -1,11 +1,12 @@
 """Run a recipe by name: read, train or load, then test and forecast."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from nextbar.data.options import ReadOptions
+from nextbar.data.sources import input_files
 from nextbar.errors import InputError
 from nextbar.options import flag, take, validate
 from nextbar.recipes.model import Model
@@ -35,7 +36,8 @@ def run(name: str, prices: Any = None, *, model: str | Path | Model | None = Non
     # present(model, data, run).
     recipe = import_module(f"nextbar.recipes.{name.replace('-', '_')}")
     data = recipe.read(prices, settings, reading)
-    return recipe.present(trained or recipe.train(data, settings, how), data, how)
+    result = recipe.present(trained or recipe.train(data, settings, how), data, how)
+    return replace(result, inputs=tuple(input_files(prices)))
 
 
 def _as_list(value: Any) -> list[str]:

@@ -1,54 +1,15 @@
-"""Write results so that a failure leaves the earlier ones whole, and users' text stays text."""
+"""Tables as CSV, Parquet and JSON, in which users' text stays text."""
 
 import json
 import math
-import os
-import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
-from nextbar.errors import InputError
-from nextbar.safekeeping import check_not_an_input
-
-Writer = Callable[[Path], object]
-
 _FORMULA_START = r"^(?=[=+\-@\t\r])"
-
-
-def write_files(folder: Path, writers: Mapping[str, Writer]) -> None:
-    """Write each named file into `folder`. None replaces an earlier file until all are complete."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name in writers:
-            check_not_an_input(folder / name)
-            if (folder / name).is_dir():
-                raise InputError(f"cannot write {folder / name}: it is a folder.")
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".nextbar-") as staging:
-            for name, write in writers.items():
-                write(Path(staging, name))
-            with _alone_in(folder):
-                for name in writers:
-                    Path(staging, name).replace(folder / name)
-    except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror or error}.") from error
-
-
-@contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
-    """So that two runs into one folder leave the files of one of them, not a mixture."""
-    with ExitStack() as held:
-        with suppress(ImportError, OSError):  # Windows and some network drives cannot lock a folder
-            import fcntl
-
-            descriptor = os.open(folder, os.O_RDONLY)
-            held.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
 
 
 def write_json(content: dict[str, Any], path: Path) -> None:
