@@ -1,14 +1,18 @@
 """What a user who installs the package, and not the checkout, gets."""
 
 import os
+import re
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 from samples import bars, command
+
+from nextbar.errors import EXTRAS
 
 ROOT = Path(__file__).parents[1]
 
@@ -32,7 +36,21 @@ def test_a_missing_extra_says_what_to_install(module, flags, extra, tmp_path, ca
     bars(days=200).to_csv("prices.csv", index=False)
     status, _, errors = command(capsys, "forecast", "prices.csv", *flags)
     assert status == 2
-    assert f'pip install "nextbar[{extra}]"' in errors
+    assert sys.executable in errors
+    assert f'-m pip install "{EXTRAS[extra][0]}"' in errors
+
+
+def test_messages_and_the_dev_extra_name_each_extras_own_packages():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    for extra, packages in EXTRAS.items():
+        assert packages == declared[extra]
+        assert set(packages) <= set(declared["dev"])
+
+
+def test_nothing_asks_pip_for_the_unpublished_name():
+    patterns = ["*.md", "*.toml", "docs/*.md", "src/**/*.py", "benchmarks/*.py", "examples/*.py"]
+    for path in (path for pattern in patterns for path in ROOT.glob(pattern)):
+        assert not re.search(r"nextbar\[|install \W?nextbar", path.read_text("utf-8")), path
 
 
 def test_kernels_run_where_no_cache_can_be_written(tmp_path):

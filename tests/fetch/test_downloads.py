@@ -146,7 +146,7 @@ def test_global_state_is_left_alone(services):
 @pytest.mark.parametrize(("module", "symbol"), [("yfinance", "A"), ("pandas_datareader.fred", "fred:A")])
 def test_a_missing_extra_says_what_to_install(monkeypatch, module, symbol):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(nextbar.InputError, match=r'pip install "nextbar\[fetch\]"'):
+    with pytest.raises(nextbar.InputError, match=r'-m pip install "pandas-datareader\S+ "yfinance'):
         nextbar.fetch(symbol)
 
 
