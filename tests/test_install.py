@@ -44,7 +44,7 @@ def test_messages_and_the_dev_extra_name_each_extras_own_packages():
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
     for extra, packages in EXTRAS.items():
         assert packages == declared[extra]
-        assert set(packages) <= set(declared["dev"])
+        assert set(packages) <= {package.partition(";")[0] for package in declared["dev"]}
 
 
 def test_nothing_asks_pip_for_the_unpublished_name():
