@@ -74,6 +74,14 @@ class Cluster:
 _cluster: contextvars.ContextVar[Cluster | None] = contextvars.ContextVar("cluster", default=None)
 
 
+def usable_cores() -> int:
+    """PyTorch's count, so that one setting limits all the work, but no more than a container's CPU quota."""
+    import torch
+    from loky import cpu_count
+
+    return min(torch.get_num_threads(), cpu_count())
+
+
 def on_cluster() -> bool:
     return _cluster.get() is not None
 

@@ -2,13 +2,16 @@
 
 Each thread takes a small group of members through its whole training, so threads never wait for each
 other and a group's activations stay in the cache. The kernels release the GIL. The pools last for one
-call: nothing is left to break a forked child, and the caller's threads keep their settings.
+call, and the caller's threads keep their settings.
 """
 
+import ctypes
+import os
+import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 from itertools import pairwise
 from queue import SimpleQueue
@@ -17,19 +20,41 @@ from typing import Any, TypeVar
 import torch
 
 from nextbar.engine.cpu.buffers import recycle_on_this_thread
+from nextbar.workers import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _WORTH_A_THREAD = 8_000_000  # multiplications; waking a thread costs about as much as half of these
+_OMP_PAUSE_SOFT = 1  # from omp.h
 
 _worker = threading.local()
+
+if sys.platform == "linux":
+    # GNU OpenMP keeps PyTorch's threads between operations, and a forked child would wait for them for ever.
+    # Pausing ends them, and each process starts its own when it next needs them.
+    os.register_at_fork(before=lambda: ctypes.CDLL(torch._C.__file__).omp_pause_resource_all(_OMP_PAUSE_SOFT))
 
 
 class InTurn(int):
     """A group size for a GPU, which one thread keeps busy and which allows one graph capture at a time."""
 
 
+@contextmanager
+def within_quota() -> Iterator[None]:
+    """Hold PyTorch to the usable cores. It counts the host's, even in a container with a CPU quota."""
+    cores, setting = usable_cores(), torch.get_num_threads()
+    if cores == setting:
+        yield
+        return
+    torch.set_num_threads(cores)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(setting)
+
+
+@within_quota()
 def map_groups(
     work: Callable[[Sequence[Item]], Sequence[Result]], items: Sequence[Item], size: int | None
 ) -> list[Result]:

@@ -12,7 +12,7 @@ from nextbar.features.asset import Asset
 from nextbar.features.panel import Panel
 from nextbar.models.protocol import Fold, Origins, Quantiles, State
 from nextbar.progress import track
-from nextbar.workers import on_cluster, spread
+from nextbar.workers import on_cluster, spread, usable_cores
 
 _SERIES_PER_TASK, _SECONDS_PER_TASK = 50, 1.0
 _WORTH_PROCESSES = 5.0  # seconds of fitting; starting them takes about two
@@ -84,10 +84,3 @@ def _run(panel: Panel, tasks: list[_Task], seconds: float) -> Iterator[list[dict
         yield from pool.map(_fit_task, panels, tasks)
     finally:
         pool.shutdown(kill_workers=True)
-
-
-def usable_cores() -> int:
-    """As PyTorch counts them, so that one setting limits all the work."""
-    import torch
-
-    return torch.get_num_threads()

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nextbar.engine.population import Architecture, Population
 from nextbar.engine.sampling import Windows
-from nextbar.engine.threads import map_groups
+from nextbar.engine.threads import map_groups, within_quota
 from nextbar.errors import InputError
 from nextbar.features.panel import Panel
 from nextbar.models.protocol import Origins, State
@@ -16,6 +16,7 @@ from nextbar.models.protocol import Origins, State
 WINDOWS_AT_ONCE = 64
 
 
+@within_quota()
 def mean_prediction(
     design: Architecture,
     decode: Callable[[torch.Tensor, torch.Tensor], torch.Tensor],
