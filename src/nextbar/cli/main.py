@@ -1,15 +1,14 @@
 """The `nextbar` command: its subcommands, and how errors and notes reach the user."""
 
 import gc
-import io
+import os
 import sys
-from typing import cast
 
 import typer
 
 from nextbar.cli.audit import audit
 from nextbar.cli.compare import compare
-from nextbar.cli.console import notes_shown, show_error
+from nextbar.cli.console import guarded_streams, notes_shown, show_error
 from nextbar.cli.evidence import score, trade
 from nextbar.cli.fetch import fetch
 from nextbar.cli.forecast import backtest, demo, forecast, predict, train
@@ -44,9 +43,18 @@ def run() -> None:
     # Importing PyTorch and the rest makes a million long-lived objects. Searching them for garbage, again
     # and again and then at exit, would take a fifth of a short run.
     gc.set_threshold(200_000)
-    # Redirected output on Windows has a code page that lacks most characters.
-    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="replace")
+    if "--help" not in sys.argv:
+        _limit_thread_pools()
     try:
-        main()
+        with guarded_streams():
+            main()
     finally:
         gc.freeze()
+
+
+def _limit_thread_pools() -> None:
+    """BLAS, OpenMP and Arrow size their pools as they load, by the host's cores and not a container's quota."""
+    from loky import cpu_count
+
+    if (cores := cpu_count()) != os.cpu_count():
+        os.environ.setdefault("OMP_NUM_THREADS", str(cores))
