@@ -72,6 +72,38 @@ def test_weeks_and_months_are_whole(services, clock, interval, now, last):
         assert table.iloc[0].tolist()[2:] == [104, 99.5, 105, 99, 0.9 * 104, 5100]
 
 
+def without(reply, row, fields, value=None):
+    indicators = reply["chart"]["result"][0]["indicators"]
+    columns = indicators["quote"][0] | indicators["adjclose"][0]
+    for field in fields or columns:
+        columns[field][row] = value
+    return reply
+
+
+@pytest.mark.parametrize(("fields", "value"), [((), None), (["close"], None), ((), 0)])
+@pytest.mark.parametrize(("interval", "last"), [("1d", "06-27"), ("1wk", "06-17"), ("1mo", "05-01")])
+def test_an_empty_last_day_is_noted_and_closes_no_period(services, caplog, interval, last, fields, value):
+    caplog.set_level(logging.INFO, "nextbar")
+    services.replies["AAPL"] = without(chart(days()), -1, fields, value)
+    assert last_time(nextbar.fetch("AAPL", interval=interval)).startswith(f"2024-{last}")
+    assert "1 bar of AAPL with no close, the latest on 2024-06-28" in caplog.text
+
+
+@pytest.mark.parametrize(("now", "last"), [("12:00", "06-17"), ("18:00", "06-24")])
+def test_an_empty_friday_is_a_holiday_once_a_later_day_has_closed(services, clock, now, last):
+    reply = chart(days(last="2024-07-01"), session=("2024-07-01 09:30", "2024-07-01 16:00"))
+    services.replies["AAPL"] = without(reply, -2, ())
+    clock(f"2024-07-01 {now}")
+    assert last_time(nextbar.fetch("AAPL", interval="1wk")).startswith(f"2024-{last}")
+
+
+@pytest.mark.parametrize("interval", ["1h", "1d", "1wk"])
+def test_a_reply_of_empty_rows_has_no_bars(services, interval):
+    services.replies["AAPL"] = without(chart(days()[-1:]), 0, ())
+    with pytest.raises(nextbar.InputError, match="no finished bars"):
+        nextbar.fetch("AAPL", interval=interval)
+
+
 def test_fred_gives_all_its_history_without_gaps_or_projections(services):
     services.replies["DGS10"] = RATES
     assert nextbar.fetch("fred:DGS10")["close"].tolist() == [4.06, 3.99]

@@ -10,6 +10,7 @@ from urllib.parse import quote
 import pandas as pd
 
 from nextbar.data.downloads import TIMEOUT, FetchOptions, RateLimited, Unavailable
+from nextbar.data.findings import count
 from nextbar.errors import InputError, require
 
 logger = logging.getLogger(__name__)
@@ -39,7 +40,7 @@ def download(symbol: str, options: FetchOptions, since: pd.Timestamp, until: pd.
     # Weeks and months are made from days, because Yahoo's own are wrongly adjusted.
     quotes, market = _history(symbol, "1d" if period else options.interval, start)
     bars = pd.DataFrame({name: quotes[heading] for name, (heading, _) in _COLUMNS.items()})
-    bars = bars.dropna(subset="close").sort_index()
+    bars = bars.sort_index()
     if bars.empty:
         return bars
     local = bars.index.tz_localize(None)
@@ -54,8 +55,16 @@ def download(symbol: str, options: FetchOptions, since: pd.Timestamp, until: pd.
         finished = bars.index <= settled
     if (wanted & ~finished).any():
         logger.info(f"The latest bar of {symbol} is not finished, and is left out.")
-    bars = bars[wanted & finished]
-    return _whole_periods(bars, period, min(settled, until)) if period else bars
+    priced = bars["close"].fillna(0).to_numpy() != 0
+    if len(empty := bars.index[wanted & finished & ~priced]):
+        latest = f"{empty[-1]:%Y-%m-%d %H:%M} UTC" if options.intraday else f"{empty[-1]:%Y-%m-%d}"
+        logger.info(f"Left out {count(len(empty), 'bar')} of {symbol} with no close, the latest on {latest}.")
+    kept = bars[wanted & finished & priced]
+    if not period or kept.empty:
+        return kept
+    # Yahoo often fills in its latest day late, and until then that day's week or month has no close.
+    awaited = bars.index[finished & (bars.index > bars.index[finished & priced][-1])]
+    return _whole_periods(kept, period, min(settled, until, *(awaited[:1] - _DAY)))
 
 
 def _last_finished_day(market: Mapping[str, Any], zone: Any) -> pd.Timestamp:
@@ -92,7 +101,9 @@ def _history(
         span = {"period": "max"} if start is None else {"start": start}
         try:
             ticker = yfinance.Ticker(quote(symbol, safe="^=&"))  # which goes into the address as it is
-            quotes = ticker.history(interval=interval, auto_adjust=False, timeout=TIMEOUT, **span)
+            quotes = ticker.history(
+                interval=interval, auto_adjust=False, keepna=True, timeout=TIMEOUT, **span
+            )
             return quotes, ticker.get_history_metadata()
         except errors.YFRateLimitError as error:
             raise RateLimited("Yahoo") from error
