@@ -198,7 +198,7 @@ def test_models_from_elsewhere_are_replaced(model, results):
 
 
 def test_inspect_replaces_only_a_tidy_table(capsys):
-    bars(days=50).assign(Turnover=1.5).to_csv("more.csv", index=False)
+    bars(days=50).assign(Turnover=1.5, Symbol="prices").to_csv("more.csv", index=False)
     for arguments in ("prices.csv", "prices.csv --column Open", "more.csv", "more.csv --since 2015-02"):
         assert command(capsys, "inspect", *arguments.split(), "--out", "clean.csv")[0] == 0
     before = contents()
@@ -377,3 +377,14 @@ def test_no_folder_is_made_owner_only(model, monkeypatch):
     model.evidence.save("out")
     Logbook("logs", "fit")
     assert modes and all(mode & stat.S_IROTH for mode in modes)
+
+
+def test_inspect_keeps_a_table_of_another_series_and_a_files_permissions(tmp_path, capsys):
+    bars(days=50).to_csv(tmp_path / "a.csv", index=False)
+    (mine := tmp_path / "mine.csv").write_text(text := "series,time,close\nMINE,2020-01-01,1\n")
+    assert command(capsys, "inspect", tmp_path / "a.csv", "--out", mine)[0] == 2
+    assert mine.read_text() == text
+    mine.write_text(text.replace("MINE", "a"))
+    mine.chmod(0o600)
+    assert command(capsys, "inspect", tmp_path / "a.csv", "--out", mine)[0] == 0
+    assert mine.stat().st_mode & 0o777 == 0o600

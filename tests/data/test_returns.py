@@ -25,6 +25,7 @@ def dated(values, heading="value", freq="B"):
         ("Mkt", 100 * RETURNS),
         ("Log return", np.log1p(RETURNS)),
         ("Gross return", 1 + RETURNS),
+        ("SPY", 1 + RETURNS),
     ],
 )
 def test_each_way_of_writing_returns_gives_the_same_index(heading, values):
@@ -50,3 +51,16 @@ def test_spreads_pegs_and_values_said_not_to_be_returns_stay_as_they_are():
 def test_the_option_settles_the_unit():
     table = nextbar.read(dated(RETURNS), returns="percent")
     np.testing.assert_allclose(table["close"], 100 * np.cumprod(1 + RETURNS / 100))
+
+
+@pytest.mark.parametrize(
+    ("heading", "values"),
+    [("Total Return Index", INDEX / 300), ("Cumulative Return", INDEX / 100 - 1), ("PnL", 1e5 * RETURNS)],
+)
+def test_a_heading_alone_compounds_nothing(heading, values):
+    np.testing.assert_array_equal(nextbar.read(dated(values, heading))["close"], values)
+
+
+def test_prices_said_to_be_returns_are_refused():
+    with pytest.raises(nextbar.InputError, match="cannot be compounded"):
+        nextbar.read(dated(INDEX), returns="fraction")

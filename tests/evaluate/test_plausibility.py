@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from samples import QUICK, QUICK_FLAGS, bars, closes, command
-from scipy import stats
+from scipy import signal, stats
 
 import nextbar
 
@@ -116,3 +116,25 @@ def test_short_honest_forecasts_seldom_trip_it():
         assert not nextbar.score(
             table.assign(Prediction=guess)[["Date", "Prediction"]][-25:], table
         ).verdict.too_good
+
+
+@pytest.mark.parametrize("leak", ["peak", "month ahead"])
+def test_a_leak_that_gives_only_a_small_edge_is_found_in_the_input(leak):
+    table = with_tomorrow(days=2500, ahead=21)
+    if leak == "peak":
+        table["Tip"] = 1.0 * (table["Close"] == table["Close"].rolling(21, center=True).max())
+    result = nextbar.backtest(table, features="+Tip", horizon=1, **QUICK)
+    assert result.verdict.too_good and result.verdict.suspect == "the column tip"
+    assert nextbar.trade(result, table).too_good
+
+
+def test_a_price_that_snaps_back_to_its_mean_earns_no_plain_yes():
+    level = signal.lfilter([1], [1, -0.3], np.random.default_rng(0).normal(0, 0.01, 1500))
+    verdict = nextbar.backtest(closes(np.diff(level)), **QUICK).verdict
+    assert verdict.last_move and not verdict.direction_skill
+
+
+def test_a_rounded_copy_of_the_last_close_is_no_open_either():
+    table = bouncing().assign(Open=bouncing()["Open"].round(2))
+    forecasts = pd.DataFrame({"Date": table["Date"], "Prediction": table["Close"].shift(2)})
+    assert nextbar.trade(forecasts, table, cost=0).performance["sharpe"][0] < 1

@@ -55,6 +55,12 @@ def test_a_late_range_goes_to_the_bar_that_it_describes(columns, settled):
     np.testing.assert_array_equal(early.high, prices.histories[0].high[:450])
 
 
+def test_a_late_open_goes_to_the_next_bar():
+    right = bars()
+    seen = load(right.assign(Open=right["Open"].shift(-1))).histories[0].open
+    np.testing.assert_allclose(seen[150:], right["Open"][150:])
+
+
 def test_late_ranges_earn_no_skill():
     result = nextbar.backtest(late_ranges()[0], **QUICK)
     assert hit_rate(result) < 0.56
@@ -62,13 +68,17 @@ def test_late_ranges_earn_no_skill():
 
 
 @pytest.mark.parametrize("series", ["Tokyo", "London"])
-@pytest.mark.parametrize("way", ["covariate", "returns", "column", "pool"])
+@pytest.mark.parametrize("way", ["covariate", "returns", "column", "function", "pool"])
 def test_a_market_that_closes_later_is_seen_late(way, series, caplog):
     table = time_zones()
     prices, settings = {
         "covariate": (table[[series]], {"covariates": table[["York"]]}),
         "returns": (table[[series]], {"covariates": table[["York"]].pct_change().dropna()}),
         "column": (table[[series, "York"]].rename(columns={series: "Close"}), {"features": "+York"}),
+        "function": (
+            table[[series, "York"]].rename(columns={series: "Close"}),
+            {"features": lambda own: own["york"]},
+        ),
         "pool": (table, {}),
     }[way]
     with caplog.at_level(logging.INFO, "nextbar"):
@@ -102,12 +112,14 @@ def test_a_lead_counts_as_timing_on_joined_dates_but_not_on_one_exchanges():
         assert covariate.simultaneous(asset)[400:].mean() == pytest.approx(float(at_once), abs=0.1)
 
 
-@pytest.mark.parametrize("way", ["zoned covariate", "covariate", "pool"])
+@pytest.mark.parametrize("way", ["zoned covariate", "covariate", "column", "pool"])
 def test_a_brokers_clock_is_not_taken_for_utc(way):
     shared, own = np.random.default_rng(0).normal(0, 0.002, (2, 2002))
     broker, utc = closes((shared + own / 2)[:-2], freq="h"), closes(shared[2:], freq="h")
     if way == "pool":
         result = nextbar.backtest(pd.concat([broker.assign(Symbol="A"), utc.assign(Symbol="B")]), **QUICK)
+    elif way == "column":
+        result = nextbar.backtest(broker.assign(Other=utc["Close"]), features="+Other", **QUICK)
     else:
         utc["Date"] = utc["Date"].dt.tz_localize("UTC" if way == "zoned covariate" else None)
         result = nextbar.backtest(broker, covariates=utc, **QUICK)
@@ -209,7 +221,10 @@ def test_the_guard_accepts_a_function_that_needs_a_long_history():
     def fussy(table):
         return table["close"] / table["close"].iloc[200] * (np.arange(len(table)) > 200)
 
-    assert nextbar.backtest(bars(), features=fussy, **QUICK).verdict.enough_data
+    def months(table):
+        return pd.get_dummies(table.index.month).to_numpy(float)
+
+    assert nextbar.backtest(bars(), features=[fussy, months], **QUICK).verdict.enough_data
 
 
 @needs_shared_data

@@ -74,7 +74,7 @@ class Backtest:
         self._kept: list[Block] | None = []
         self.blender = job.lineup.blender(job.plan)
         self.ledgers = keep_ledgers(self._first_walk())
-        self._gate = examine_backtest(self.ledgers, job.panel, job.covariates, job.settings)
+        self._gate = examine_backtest(self.ledgers, job.prices, job.panel, job.covariates, job.settings)
         self.targets = {target.name: TargetBacktest(target, job, fits, self._gate) for target in targets}
         """The `predictions` and `scores` of each target other than the close."""
 

@@ -92,7 +92,7 @@ def compare(
     def attempt(variant: Variant, panel: Panel) -> Ledgers | InputError:
         try:
             run = _run([Networks(variant.settings, panel.timescale, job.plan.steps[-1])], panel, folds)
-            gates[variant] = examine_backtest(run, panel, variant.covariates, variant.settings)
+            gates[variant] = examine_backtest(run, job.prices, panel, variant.covariates, variant.settings)
             return run
         except InputError as error:
             return error

@@ -148,7 +148,11 @@ def _save(table: pd.DataFrame, path: Path, overwrite: bool) -> None:
     filled = path.is_file() and path.stat().st_size
     if filled and not overwrite and (loss := _lost_by_replacing(path, table)):
         raise InputError(f"{path} is left as it was: {loss}.\nChoose another --out, or pass --overwrite.")
-    write_file(path, partial(write_csv, table), ANY_FILE if overwrite else tidy_table(table))
+    write_file(
+        path,
+        partial(write_csv, table),
+        ANY_FILE if overwrite else tidy_table(table, table["series"].unique()),
+    )
 
 
 def _lost_by_replacing(path: Path, table: pd.DataFrame) -> str | None:

@@ -73,7 +73,9 @@ def _group(prices: Prices, item: Any, lags: Sequence[str]) -> tuple[str, Group]:
     if isinstance(item, str) and ".py:" in item:
         item = _function_in_file(*item.rsplit(":", 1))
     if callable(item):
-        return FUNCTION + describe(item), FeatureFunction(item, describe(item), len(prices.bars)).group
+        return FUNCTION + describe(item), FeatureFunction(
+            item, describe(item), len(prices.bars), column_lags(prices, lags)
+        ).group
     if item in ALL_GROUPS:
         return item, ALL_GROUPS[item]
     columns = {
@@ -88,12 +90,12 @@ def _group(prices: Prices, item: Any, lags: Sequence[str]) -> tuple[str, Group]:
             f"Groups: {', '.join(ALL_GROUPS)}. Columns: {some(sorted(set(columns.values())), most=20)}."
         )
     column = columns[fold(item)]
-    return COLUMN + column, column_group(column, column_lag(column, lags))
+    return COLUMN + column, column_group(column, column_lags(prices, lags).get(column))
 
 
-def column_lag(column: str, lags: Sequence[str]) -> float | None:
-    given = [text for text in lags if fold(text.rpartition("=")[0]) == fold(column)]
-    return _days(given[-1]) if given else None
+def column_lags(prices: Prices, lags: Sequence[str]) -> dict[str, float]:
+    columns = {fold(column): column for bars in prices.bars.values() for column in bars.values}
+    return {columns[name]: _days(text) for text in lags if (name := fold(text.rpartition("=")[0])) in columns}
 
 
 def _days(text: str) -> float:
@@ -105,7 +107,7 @@ def _days(text: str) -> float:
     raise InputError(f"--lag cannot be {text!r}.\nGive from 0 to 3650 days.")
 
 
-def timing_notes(panel: Panel, covariates: Mapping[str, Covariate], lags: Sequence[str]) -> list[str]:
+def timing_notes(panel: Panel, covariates: Mapping[str, Covariate], lags: Mapping[str, float]) -> list[str]:
     """Which inputs are delayed at the last bar, or for much of the history."""
 
     def often(delayed: NDArray[np.bool_]) -> bool:
@@ -118,10 +120,15 @@ def timing_notes(panel: Panel, covariates: Mapping[str, Covariate], lags: Sequen
                 f"The covariate {name} is used {covariate.usual_delay}, since nothing shows that it is known "
                 f"sooner. --lag {name}=DAYS changes that, and 0 is at once."
             )
-    for name in (group.removeprefix(COLUMN) for group in panel.groups if group.startswith(COLUMN)):
-        if column_lag(name, lags) is None and any(often(column_is_late(asset, name)) for asset in panel):
+    functions = any(group.startswith(FUNCTION) for group in panel.groups)
+    for name in dict.fromkeys(column for asset in panel for column in asset.history.others):
+        if (
+            (functions or COLUMN + name in panel.groups)
+            and name not in lags
+            and any(often(column_is_late(asset, name)) for asset in panel)
+        ):
             notes.append(
-                f"The column {name} is used a bar late, since it moves like a market that closes later. "
+                f"The column {name} is used a day late, since it moves like a market that closes at another time. "
                 f"If it is known by each bar's close, pass --lag {name}=0."
             )
     if "market" in panel.groups and panel.timescale.brisk and len(panel.series) > 1:
@@ -150,6 +157,10 @@ def _function_in_file(path: str, name: str) -> Any:
 def load_covariates(prices: Prices, settings: Settings) -> dict[str, Covariate]:
     covariates, times = read_covariates(settings), [history.time[[0, -1]] for history in prices.histories]
     first, last = np.min(times), np.max(times)
+    for text in sorted(settings.lag, key=lambda text: "=" in text):
+        if not column_lags(prices, [text]) or fold(text.rpartition("=")[0]) in map(fold, covariates):
+            for name in amounts(text, covariates, "--lag"):
+                covariates[name] = replace(covariates[name], lag=_days(text))
     for name, covariate in covariates.items():
         span = covariate.asset.history.time[[0, -1]]
         start, end = format_times(span)
@@ -178,11 +189,6 @@ def read_covariates(settings: Settings) -> dict[str, Covariate]:
                 raise InputError(f"two covariates are called {name}.\nRename a file or a column.")
             asset = Asset.of(history, TIMESCALES[frequency.unit])
             covariates[name] = Covariate(asset, frequency.step, bool(outside.timezone), file)
-    columns = {fold(item) for item in settings.features if isinstance(item, str)}
-    for text in sorted(settings.lag, key=lambda text: "=" in text):
-        if fold(text.rpartition("=")[0]) not in columns:
-            for name in amounts(text, covariates, "--lag"):
-                covariates[name] = replace(covariates[name], lag=_days(text))
     return covariates
 
 

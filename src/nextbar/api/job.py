@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass
 
-from nextbar.api.inputs import load_covariates, make_panel, timing_notes
+from nextbar.api.inputs import column_lags, load_covariates, make_panel, timing_notes
 from nextbar.data.findings import some
 from nextbar.data.prices import Prices
 from nextbar.data.selection import moment_of
@@ -37,7 +37,7 @@ class Job:
         notes, joined = [], set(plan.live.series)
         if short := [name for name in panel.series if name not in joined]:
             notes.append(f"Left out for having fewer than {plan.bars_to_join} bars: {some(short)}.")
-        notes += timing_notes(panel, covariates, settings.lag)
+        notes += timing_notes(panel, covariates, column_lags(prices, settings.lag))
         for note in notes:
             logger.info(note)
         return cls(

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nextbar.api.inputs import COLUMN, FUNCTION, WITH, column_lag
+from nextbar.api.inputs import COLUMN, FUNCTION, WITH, column_lags
+from nextbar.data.prices import Prices
+from nextbar.data.vocabulary import ROLES
 from nextbar.evaluate.ledger import Ledgers
 from nextbar.evaluate.matching import Forecasts
 from nextbar.evaluate.plausibility import Plausibility, examine
@@ -19,7 +21,7 @@ from nextbar.settings import Settings
 
 
 def examine_backtest(
-    ledgers: Ledgers, panel: Panel, covariates: Mapping[str, Covariate], settings: Settings
+    ledgers: Ledgers, prices: Prices, panel: Panel, covariates: Mapping[str, Covariate], settings: Settings
 ) -> Plausibility:
     def inputs(asset: Asset) -> dict[str, NDArray[Any]]:
         rows = panel.inputs.values[panel.starts[asset.history.name] :][: len(asset)]
@@ -27,14 +29,10 @@ def examine_backtest(
         return {_in_words(group): rows[:, groups == group] for group in dict.fromkeys(panel.inputs.groups)}
 
     lags = {WITH + name: own.lag for name, own in covariates.items()}
-    lags |= {
-        group: column_lag(group.removeprefix(COLUMN), settings.lag)
-        for group in panel.groups
-        if group.startswith(COLUMN)
-    }
-    return examine(
-        ledgers, panel.series, inputs, [_in_words(group) for group in lags if lags[group] is not None]
-    )
+    lags |= {COLUMN + name: days for name, days in column_lags(prices, settings.lag).items()}
+    vouched = [_in_words(group) for group in lags if lags[group] is not None]
+    added = [_in_words(group) for group in panel.groups if group.startswith((WITH, COLUMN, FUNCTION))]
+    return examine(ledgers, panel.series, inputs, added, vouched)
 
 
 def examine_outside(ledgers: Ledgers, forecasts: Forecasts) -> Plausibility:
@@ -48,13 +46,14 @@ def examine_outside(ledgers: Ledgers, forecasts: Forecasts) -> Plausibility:
     advice = "Check that nothing later went into its inputs, scaling or training."
     if forecasts.lone_dates:
         advice += " If each date is the day the forecast was made, pass --dated origin."
-    return examine(
-        ledgers,
-        {name: own.asset for name, own in forecasts.series.items()},
-        columns,
-        advice=advice,
-        known=forecasts.suspect,
-    )
+    assets = {name: own.asset for name, own in forecasts.series.items()}
+    added = {
+        _in_words(COLUMN + name)
+        for own in assets.values()
+        for name in own.history.others
+        if name not in ROLES
+    }
+    return examine(ledgers, assets, columns, added, advice=advice, known=forecasts.suspect)
 
 
 def recorded_suspect(source: Any) -> str | None:

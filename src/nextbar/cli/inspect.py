@@ -34,7 +34,7 @@ def inspect(
         check_file(out, TIDY_TABLE, input_files(sources))
     prices = load(sources, validate(ReadOptions, options))
     if out:
-        expected = tidy_table([*ROLES, GIVEN_SPLIT, *prices.table])
+        expected = tidy_table([*ROLES, GIVEN_SPLIT, *prices.table], prices.bars)
         write_file(out, lambda path: write_csv(prices.table, path), expected)
     if as_json:
         print(json.dumps(describe(prices), indent=2))

@@ -9,7 +9,7 @@ from nextbar.data.bars import Bars
 from nextbar.data.findings import Findings
 from nextbar.data.frequency import Frequency
 from nextbar.data.history import History
-from nextbar.data.late_ranges import with_ranges_on_time
+from nextbar.data.late_ranges import opens_on_time, with_ranges_on_time
 from nextbar.data.splits import adjustment
 
 _ROUNDING = 1e-6
@@ -21,8 +21,8 @@ _AROUND = 20  # bars to compare with
 
 def trusted_history(bars: Bars, findings: Findings) -> History:
     """Blank what each bar, taken by itself, shows to be wrong."""
-    fields = ("close", "open", "high", "low", "volume")
-    close, open_, high, low, volume = (bars[name].copy() for name in fields)
+    close, high, low, volume = (bars[name].copy() for name in ("close", "high", "low", "volume"))
+    open_ = opens_on_time(bars, findings)
     for price in (open_, high, low):
         price[(price == 0) & (close > 0)] = np.nan  # vendors write 0 for a price that they lack
     outside = (open_ > high) | (close > high) | (open_ < low) | (close < low)

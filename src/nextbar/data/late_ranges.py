@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nextbar.data.bars import Bars
 from nextbar.data.findings import Findings
 from nextbar.data.history import History
 
@@ -41,6 +42,18 @@ def with_ranges_on_time(history: History, findings: Findings) -> History:
     return replace(history, others=others, **moved)
 
 
+def opens_on_time(bars: Bars, findings: Findings) -> NDArray[np.float64]:
+    """The opens, each moved to the next bar while they clearly lie in its range more often than in their own."""
+    opens, high, low = bars["open"], bars["high"], bars["low"]
+    misses_own = (opens[:-1] > high[:-1]) | (opens[:-1] < low[:-1])
+    if misses_own.sum() <= _CLEARLY**2:
+        return opens.copy()
+    misses_next = (opens[:-1] > high[1:]) | (opens[:-1] < low[1:])
+    late = np.append(False, _clearly_positive(misses_own.view(np.int8) - misses_next.view(np.int8)))
+    findings.add(bars.name, "adjusted", "the next bar's open (it is used for that bar)", bars.time[late])
+    return np.where(late, np.roll(opens, 1), opens)
+
+
 def _is_late(history: History) -> NDArray[np.bool_]:
     close, high, low = history.close, history.high, history.low
     # An ordinary range holds the close before it more often than the close after it.
@@ -48,16 +61,18 @@ def _is_late(history: History) -> NDArray[np.bool_]:
     holds_last = (low[1:] <= close[:-1]) & (close[:-1] <= high[1:])
     ranged = ~np.isnan(high)
     votes = (holds_next.view(np.int8) - holds_last.view(np.int8)) * (ranged[1:] & ranged[:-1])
-    lead = _trailing_sum(votes, _LONG_RUN)
     # A close that keeps repeating the open shows it far sooner, where the file has opens.
     repeats = np.abs(close - history.open) < _SMALL_BODY * (high - low)
     quickly = _trailing_sum(repeats[1:], _RECENT) >= _MOSTLY
-    if not quickly.any() and lead.max(initial=0) <= _CLEARLY**2:
+    if not quickly.any() and _trailing_sum(votes, _LONG_RUN).max(initial=0) <= _CLEARLY**2:
         return np.zeros(len(history), bool)
-    surely = lead > _CLEARLY * np.sqrt(_trailing_sum(np.abs(votes), _LONG_RUN))
     # A thinly traded stock also opens and closes at one price, but then that price seldom changes.
     moves = np.abs(np.diff(close)) > 2 * np.abs(close - history.open)[1:]
-    return np.append(False, surely | (quickly & (_trailing_sum(moves, _RECENT) >= _MOSTLY)))
+    return np.append(False, _clearly_positive(votes) | (quickly & (_trailing_sum(moves, _RECENT) >= _MOSTLY)))
+
+
+def _clearly_positive(votes: NDArray[Any]) -> NDArray[np.bool_]:
+    return _trailing_sum(votes, _LONG_RUN) > _CLEARLY * np.sqrt(_trailing_sum(np.abs(votes), _LONG_RUN))
 
 
 def _trailing_sum(values: NDArray[Any], bars: int) -> NDArray[np.int32]:

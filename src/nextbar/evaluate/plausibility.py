@@ -29,6 +29,8 @@ _SIZE_GAIN = 0.98  # of GARCH's loss, which foreseeing the size of moves must al
 _FALSE_ALARMS = 1e-4  # the chance, over all the series, where there is no edge at all
 _RECENT = 5  # moves
 _EXTREME = 3.0  # volatilities
+_MARKED, _FEWEST_MARKED, _ALWAYS = 0.02, 25, 0.95  # a share of the bars, their number, and a share of those
+_SEEN = "Could it have seen the answers?"
 _WITHHELD = "Not until that is explained"
 
 
@@ -79,11 +81,12 @@ def examine(
     ledgers: Ledgers,
     assets: Mapping[str, Asset],
     suspects: Suspects,
+    added: Collection[str] = (),
     vouched: Collection[str] = (),
     advice: str = "Check when each input was really known; --lag delays one.",
     known: str | None = None,
 ) -> Plausibility:
-    """Of the ledgers' first model. The user has said when the `vouched` inputs were known.
+    """Of the ledgers' first model. The user `added` some inputs, and said when the `vouched` were known.
 
     `known` is a culprit that has been found already.
     """
@@ -103,7 +106,22 @@ def examine(
             suspect = known or _most_telling(edge, suspects(edge.asset))
             if suspect not in vouched or edge.exceeds(_VOUCHED, certain):
                 return _too_good(edge, suspect, advice)
-    return _from_the_last_move(shortest)
+    if (found := _from_the_last_move(shortest)).last_move and not known:
+        return found
+    # A leak that the forecasts make little of still shows in the input itself.
+    for edge in (
+        edge for edge in shortest if known or (added and edge.total * np.sqrt(len(edge.ledger)) > 2)
+    ):
+        inputs = suspects(edge.asset)
+        leaks = (
+            name
+            for name in inputs
+            if name in added and _foretells(inputs[name], edge, certain, name in vouched)
+        )
+        if suspect := known or next(leaks, None):
+            reason = f"By itself, {suspect} foretells later moves far better than such prices allow. {advice}"
+            return Plausibility(Answer(_SEEN, "Probably", reason), too_good=True, suspect=suspect, large=True)
+    return found
 
 
 class _Edge(NamedTuple):
@@ -117,6 +135,7 @@ class _Edge(NamedTuple):
     controls: Callable[[], list[Floats]]  # [bar]: what may honestly explain it
     limit: float
     total: float
+    overlap: int = 0  # of the outcomes, if they are not the ledger's
 
     def partial(self, controls: list[Floats]) -> float:
         """The correlation that the controls leave."""
@@ -127,7 +146,9 @@ class _Edge(NamedTuple):
         return _correlation(*left.T) if (left.std(axis=0) > 1e-3 * both.std(axis=0)).all() else 0.0
 
     def exceeds(self, limit: float, standard_errors: float) -> bool:
-        by_luck = np.tanh(standard_errors / np.sqrt(max(len(self.ledger) / self.ledger.overlap - 3, 1)))
+        by_luck = np.tanh(
+            standard_errors / np.sqrt(max(len(self.ledger) / (self.overlap or self.ledger.overlap) - 3, 1))
+        )
         least = max(limit, by_luck)
         return self.total > least and self.partial(self.controls()) > least
 
@@ -178,6 +199,30 @@ def _size(ledger: Ledger, asset: Asset) -> _Edge | None:
     )
 
 
+def _foretells(columns: NDArray[Any], edge: _Edge, standard_errors: float, vouched: bool) -> bool:
+    """Whether an input has too large an edge at any usual step, or its rare extremes always call the next move."""
+    asset, bars = edge.asset, edge.ledger.bar
+    for step in asset.timescale.steps:
+        outcome = asset.outcomes(bars, np.array([step]))[:, 0] / (asset.volatility[bars] * np.sqrt(step))
+        outcome = np.nan_to_num(outcome).clip(-_EXTREME, _EXTREME)
+        for seen in np.nan_to_num(columns[bars]).T:
+            total = _correlation(seen, outcome)
+            own = edge._replace(
+                forecast=seen * np.sign(total), outcome=outcome, total=abs(total), overlap=step
+            )
+            if own.exceeds(max(edge.limit, _VOUCHED * vouched), standard_errors):
+                return True
+            order, count = np.argsort(seen), max(_FEWEST_MARKED, int(_MARKED * len(bars)))
+            rises = (
+                np.mean(outcome[ends] > 0) - np.mean(outcome[ends] < 0)
+                for ends in (order[:count], order[-count:])
+            )
+            either_way = abs(np.sign(outcome).mean()) < 0.25 and not asset.timescale.slow
+            if step == 1 and either_way and max(map(abs, rises)) >= 2 * _ALWAYS - 1:
+                return True
+    return False
+
+
 def _most_telling(edge: _Edge, inputs: Mapping[str, NDArray[Any]]) -> str | None:
     """The input that says most about the outcomes, if that is enough to explain the edge."""
 
@@ -199,7 +244,7 @@ def _too_good(edge: _Edge, suspect: str | None, advice: str) -> Plausibility:
         "far beyond what such prices allow. "
     )
     reason += f"The likely cause is {suspect}. " if suspect else ""
-    answer = Answer("Could it have seen the answers?", "Probably", reason + advice)
+    answer = Answer(_SEEN, "Probably", reason + advice)
     return Plausibility(answer, too_good=True, suspect=suspect, large=True)
 
 
@@ -209,7 +254,7 @@ def _from_the_last_move(edges: list[_Edge]) -> Plausibility:
         return Plausibility()
     # Slow indexes have real momentum, so there only the very last move counts.
     slow = edges[0].asset.timescale.slow
-    moves = [_recent_moves(edge.asset, 1 if slow else _RECENT) for edge in edges]
+    moves = [_recent_moves(edge.asset, 1) if slow else edge.controls() for edge in edges]
     if np.mean([edge.partial(own) for edge, own in zip(edges, moves, strict=True)]) > total / 3:
         return Plausibility()
     carried = [

@@ -13,7 +13,7 @@ from nextbar.evaluate.scores import ratio
 from nextbar.evaluate.significance import SIGNIFICANCE, Dates, Estimate, Floats, dated_mean
 from nextbar.evaluate.verdict import NO, UNKNOWN, YES, Answer
 from nextbar.features.asset import Asset
-from nextbar.features.trailing import average
+from nextbar.features.trailing import average, lagged
 
 _HABIT = 0.2  # of recent opens; by chance far fewer repeat the close
 
@@ -75,7 +75,9 @@ class Market:
 def copied_opens(history: History) -> NDArray[np.bool_]:
     """[bar]: opens that repeat the last close, where that has lately been a habit. Nobody could trade there:
     it is the very price that the forecast was made from."""
-    repeats = np.append(False, np.isclose(history.open[1:], history.close[:-1], rtol=1e-7, atol=0))
+    last = lagged(history.close)
+    rounded = (last, *(last.round(digits) for digits in range(6)))
+    repeats = np.any([np.isclose(history.open, own, rtol=1e-7, atol=0) for own in rounded], axis=0)
     return repeats & (average(repeats.astype(float), 20) > _HABIT)
 
 

@@ -11,7 +11,15 @@ from nextbar.features import trailing
 from nextbar.features.asset import Asset
 from nextbar.features.groups import Columns, Group, View, standardised
 from nextbar.features.timescales import Timescale
-from nextbar.features.timing import SHARED_BARS, Flags, LeadLag, calendar_hash, innovations, out_of_step
+from nextbar.features.timing import (
+    SHARED_BARS,
+    Flags,
+    LeadLag,
+    calendar_hash,
+    innovations,
+    is_random_walk,
+    out_of_step,
+)
 from nextbar.features.trailing import Floats, average, lagged
 
 _HOUR = np.timedelta64(3600, "s")
@@ -104,22 +112,23 @@ def driver_columns(values: Floats, timescale: Timescale) -> Columns:
 
 
 def column_group(name: str, lag: float | None = None) -> Group:
+    return Group(lambda view: driver_columns(column_as_known(view.asset, name, lag), view.timescale))
+
+
+def column_as_known(asset: Asset, name: str, lag: float | None) -> Floats:
     """A column of the price file. `lag` is in days, and otherwise `column_is_late` decides."""
-
-    def columns(view: View) -> Columns:
-        time, values = view.history.time, view.history.others.get(name, view.history.close * np.nan)
-        if lag is None:
-            values = np.where(column_is_late(view.asset, name), lagged(values), values)
-        else:
-            published = time + np.timedelta64(round(86_400 * lag), "s")
-            values = np.append(values, np.nan)[published.searchsorted(time, side="right") - 1]
-        return driver_columns(values, view.timescale)
-
-    return Group(columns)
+    time, values = asset.history.time, asset.history.others.get(name, asset.history.close * np.nan)
+    delay = np.timedelta64(round(86_400 * (1 if lag is None else lag)), "s")
+    delayed = np.append(values, np.nan)[(time + delay).searchsorted(time, side="right") - 1]
+    return np.where(column_is_late(asset, name), delayed, values) if lag is None else delayed
 
 
 def column_is_late(asset: Asset, name: str) -> Flags:
-    """[bar]: a column is known at its own bar's close, unless it moves like a market that closes later."""
+    """[bar]: a column is known at its own bar's close, unless it moves like a later market or another clock's."""
     if not asset.timescale.brisk or name in ROLES or name not in asset.history.others:
         return np.zeros(len(asset), bool)
-    return LeadLag.of(innovations(asset.level), innovations(asset.history.others[name])).overlaps
+    values = asset.history.others[name]
+    evidence = LeadLag.of(innovations(asset.level), innovations(values))
+    if asset.timescale.unit != "intraday":
+        return evidence.overlaps
+    return evidence.overlaps | (is_random_walk(values) & ~evidence.same_clock)

@@ -4,7 +4,7 @@ The test calls the function on the first bars alone, and compares its values wit
 """
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice, takewhile, zip_longest
 from typing import Any
@@ -14,7 +14,7 @@ import pandas as pd
 
 from nextbar.errors import InputError, LookAheadError
 from nextbar.features.asset import Asset
-from nextbar.features.drivers import driver_columns
+from nextbar.features.drivers import column_as_known, driver_columns
 from nextbar.features.groups import Columns, Group, View
 from nextbar.features.trailing import Floats, average
 
@@ -29,13 +29,14 @@ class FeatureFunction:
     function: Callable[[pd.DataFrame], Any]
     name: str
     series: int  # the more that it is called on, the fewer cuts each one needs
+    lags: Mapping[str, float]  # of the table's columns, in days
 
     @property
     def group(self) -> Group:
         return Group(self.columns, audit=self.audit)
 
     def columns(self, view: View) -> Columns:
-        table = _table(view.asset)
+        table = self._table(view.asset)
         values = self._call(table)
         count = min(max(_PANEL_CUTS // self.series, _FEWEST_CUTS), _MOST_CUTS * min(values.shape[1], 4))
         self._check(view.asset, table, values, islice(_cuts(view.asset, table, values), count))
@@ -44,7 +45,7 @@ class FeatureFunction:
 
     def audit(self, asset: Asset, seconds: float) -> None:
         """Cut after every bar, or after as many as there is time for."""
-        table, deadline = _table(asset), time.monotonic() + seconds
+        table, deadline = self._table(asset), time.monotonic() + seconds
         values = self._call(table)
         self._check(
             asset,
@@ -62,6 +63,8 @@ class FeatureFunction:
                 if bars >= len(table) // 2:
                     raise
                 continue  # it may need a long history
+            if earlier.shape != start.shape and bars < len(table) // 2:
+                continue  # or not have met every category yet
             if earlier.shape != start.shape or not np.allclose(
                 earlier, start, 1e-6, rounding, equal_nan=True
             ):
@@ -84,12 +87,11 @@ class FeatureFunction:
             )
         return values.reshape(len(table), -1)
 
-
-def _table(asset: Asset) -> pd.DataFrame:
-    history = asset.history
-    return pd.DataFrame(
-        {**history.others, "close": history.close}, pd.DatetimeIndex(history.time, name="time")
-    )
+    def _table(self, asset: Asset) -> pd.DataFrame:
+        known = {name: column_as_known(asset, name, self.lags.get(name)) for name in asset.history.others}
+        return pd.DataFrame(
+            known | {"close": asset.history.close}, pd.DatetimeIndex(asset.history.time, name="time")
+        )
 
 
 def _cuts(asset: Asset, table: pd.DataFrame, values: Floats) -> Iterator[int]:

@@ -41,6 +41,13 @@ def innovations(values: Floats) -> Floats:
     return (news / volatility(news, 30)[0]).clip(-3, 3)
 
 
+def is_random_walk(values: Floats) -> Flags:
+    """[bar]: as a price is, and unlike an average, whose changes carry on, or a flow, whose changes reverse."""
+    change = np.sign(values - lagged(values))
+    moving = average(np.abs(change), _HALFLIFE) > 0.5
+    return (values > 0) & moving & (np.abs(average(change * lagged(change), _HALFLIFE)) < 0.15)
+
+
 class LeadLag(NamedTuple):
     """[bar]: how another series has moved with this one so far."""
 

@@ -80,10 +80,13 @@ _FORMATS = [
 ]
 
 
-def tidy_table(columns: Iterable[str]) -> Format:
-    """The table of `inspect` and `fetch`, with no columns but these."""
-    headings = "|".join(re.escape(column.replace('"', '""')) for column in columns)
-    return TIDY_TABLE._replace(pattern=rf"series,time,close(,\"?'?({headings})\"?(?=[,\r\n]))*")
+def tidy_table(columns: Iterable[str], series: Iterable[str]) -> Format:
+    """The table of `inspect` and `fetch`, with no columns but these. Another series' is somebody's prices."""
+    headings, names = (
+        "|".join(re.escape(own.replace('"', '""')) for own in each) for each in (columns, series)
+    )
+    pattern = rf"series,time,close(?=.*\n\"?'?(?i:{names})\"?,)(,\"?'?({headings})\"?(?=[,\r\n]))*"
+    return Format("a table that nextbar wrote of these series", pattern)
 
 
 def identify(path: Path, expected: Format | None = None) -> tuple[Status, Format]:

@@ -51,7 +51,7 @@ def write_file(path: str | Path, write: Writer, expected: Format, inputs: Collec
     target = _followed(path)
     folder, names = target.parent, [target.name]
     with _explained(path), _staging(folder) as staging:
-        write(staging / target.name)
+        _stage(write, staging, target)
         with _locked(folder):
             _check_replaceable(path, expected, inputs)
             checksums = read_checksums(folder)
@@ -70,7 +70,7 @@ def write_folder(
         _check_writable(folder, folder)
         with _staging(folder) as staging:
             for name, write in writers.items():
-                write(staging / name)
+                _stage(write, staging, folder / name)
             checksums = {name: checksum(staging / name) for name in writers}
             with _locked(folder):
                 _check_results(folder, writers, inputs)
@@ -80,6 +80,12 @@ def write_folder(
                 checksums |= {name: own for name, own in read_checksums(folder).items() if name in kept}
                 write_checksums(checksums, staging / CHECKSUMS)
                 _swap(staging, folder, [CHECKSUMS, *writers], stale)
+
+
+def _stage(write: Writer, staging: Path, target: Path) -> None:
+    write(staging / target.name)
+    with suppress(OSError):
+        shutil.copymode(target, staging / target.name)  # a private file stays private
 
 
 def _check_writable(folder: Path, given: Path) -> None:
