@@ -20,10 +20,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from nextbar.engine.losses import squared_error
+from nextbar.engine.heads.quantiles import OutputSpec, QuantileHead
+from nextbar.engine.heads.squared_error import squared_error
 from nextbar.engine.optimisers import Optimiser
 from nextbar.engine.population import Architecture, Population, random_stream
-from nextbar.engine.quantiles import QuantileHead, Response
 from nextbar.engine.sampling import Batch, Rows, Windows
 from nextbar.engine.stopping import after
 from nextbar.engine.threads import map_groups
@@ -31,7 +31,7 @@ from nextbar.engine.training import train
 
 CORES = torch.get_num_threads()
 INPUTS, OUTPUTS, ROUNDS, ROUND_SECONDS = 16, 16, 4, 0.25
-HEAD = QuantileHead(tuple(np.linspace(0.01, 0.99, 15)), (Response(tuple(np.linspace(-2, 2, 15))),) * 6)
+HEAD = QuantileHead(tuple(np.linspace(0.01, 0.99, 15)), (OutputSpec(tuple(np.linspace(-2, 2, 15))),) * 6)
 NO_SLOWER = 1 / 1.1
 
 
@@ -187,7 +187,7 @@ def main():
     )
     print("cell hidden steps batch members |  PyTorch  per core |   engine |  ratio  per core | target")
     context, missed = multiprocessing.get_context("spawn"), 0
-    with context.Pool(CORES, keep_barrier, (context.Barrier(CORES),)) as pool:
+    with context.PooledLosses(CORES, keep_barrier, (context.Barrier(CORES),)) as pool:
         for case in SWEEP if arguments.sweep else CASES:
             times = measure(case, None, 2) if arguments.sweep else measure(case, pool, ROUNDS)
             threaded, per_core, engine = 1000 * times

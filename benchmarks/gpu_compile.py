@@ -22,8 +22,8 @@ from triton.runtime.jit import JITFunction
 
 from nextbar.engine import cuda
 from nextbar.engine.cells import CELLS
+from nextbar.engine.heads.quantiles import OutputSpec, QuantileHead
 from nextbar.engine.population import Architecture, Population, random_stream
-from nextbar.engine.quantiles import QuantileHead, Response
 from nextbar.engine.recurrence import is_fused
 from nextbar.engine.sampling import Rows, Windows
 
@@ -34,7 +34,7 @@ H100 = SimpleNamespace(  # as much of a driver as compiling asks for
 )
 # The shared memory that a program may have: on an H100, and the least on any GPU that has TF32.
 H100_BYTES, DESKTOP_BYTES = 227 * 1024, 99 * 1024
-HEAD = QuantileHead(tuple(np.linspace(0.01, 0.99, 15)), (Response(tuple(np.linspace(-2, 2, 15))),) * 6)
+HEAD = QuantileHead(tuple(np.linspace(0.01, 0.99, 15)), (OutputSpec(tuple(np.linspace(-2, 2, 15))),) * 6)
 DEFAULT = ("lstm", 32, 16, 128, 16, 2, False)
 SHAPES = [
     *((hidden, *DEFAULT[2:]) for hidden in (16, 32, 64, 128)),

@@ -18,7 +18,7 @@ from samples import QUICK, QUICK_FLAGS, bars, command
 import nextbar
 from nextbar import recipes
 from nextbar.cli.results import backtest_files, forecast_files
-from nextbar.models.logbook import Logbook
+from nextbar.engine.tensorboard import TensorBoardLogger
 from nextbar.models.targets import TARGETS
 from nextbar.settings import Questions
 from nextbar.support import writing
@@ -372,10 +372,10 @@ def test_no_folder_is_made_owner_only(model, monkeypatch):
     """On Windows, files inherit the permissions of the folder in which they were made."""
     modes, mkdir = [], os.mkdir
     monkeypatch.setattr(os, "mkdir", lambda path, mode=0o777: modes.append(mode) or mkdir(path, mode))
-    monkeypatch.setattr("nextbar.models.logbook.require", lambda *names, extra: None)
+    monkeypatch.setattr("nextbar.engine.tensorboard.require", lambda *names, extra: None)
     model.save("model")
     model.evidence.save("out")
-    Logbook("logs", "fit")
+    TensorBoardLogger("logs", "fit")
     assert modes and all(mode & stat.S_IROTH for mode in modes)
 
 

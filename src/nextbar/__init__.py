@@ -1,20 +1,20 @@
 """Dated, calibrated price forecasts from recurrent networks, with walk-forward evidence."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from nextbar.errors import InputError
+from nextbar.support.errors import InputError
+from nextbar.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from nextbar.api.auditing import Audit, audit
     from nextbar.api.backtesting import Backtest, backtest
-    from nextbar.api.comparing import Comparison, compare
     from nextbar.api.fetching import fetch
     from nextbar.api.forecast import Forecast
     from nextbar.api.forecaster import Forecaster, load
     from nextbar.api.reading import read
-    from nextbar.api.scoring import Scorecard, score
-    from nextbar.api.trading import Trades, trade
+    from nextbar.tools.audit.auditing import Audit, audit
+    from nextbar.tools.compare.comparison import Comparison, compare
+    from nextbar.tools.score.scorecard import Scorecard, score
+    from nextbar.tools.trade.trades import Trades, trade
 
 __all__ = [
     "Audit",
@@ -37,29 +37,16 @@ __all__ = [
 
 # Loaded on first use, so that the command starts quickly and reading a file never loads PyTorch.
 _MODULES = {
-    "Audit": "auditing",
-    "audit": "auditing",
-    "Backtest": "backtesting",
-    "backtest": "backtesting",
-    "Comparison": "comparing",
-    "compare": "comparing",
-    "fetch": "fetching",
-    "Forecast": "forecast",
-    "Forecaster": "forecaster",
-    "load": "forecaster",
-    "read": "reading",
-    "Scorecard": "scoring",
-    "score": "scoring",
-    "Trades": "trading",
-    "trade": "trading",
+    "api.backtesting": ("Backtest", "backtest"),
+    "api.fetching": ("fetch",),
+    "api.forecast": ("Forecast",),
+    "api.forecaster": ("Forecaster", "load"),
+    "api.reading": ("read",),
+    "tools.audit.auditing": ("Audit", "audit"),
+    "tools.compare.comparison": ("Comparison", "compare"),
+    "tools.score.scorecard": ("Scorecard", "score"),
+    "tools.trade.trades": ("Trades", "trade"),
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'nextbar' has no attribute {name!r}")
-    return getattr(import_module(f"nextbar.api.{_MODULES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__ = lazy_exports(__name__, _MODULES, __all__)

@@ -8,8 +8,8 @@ from datetime import date
 from pathlib import Path, PurePath
 from typing import Any, Literal
 
-from nextbar.errors import InputError
-from nextbar.options import names, option, validate
+from nextbar.support.errors import InputError
+from nextbar.support.options import names, option, validate
 
 LEVELS = (0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.975, 0.99)
 QUANTILE_COLUMNS = tuple(f"q{level}" for level in LEVELS)

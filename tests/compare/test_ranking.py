@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from statsmodels.stats.multitest import multipletests
 
-from nextbar.evaluate.comparison import BETTER, SAME, UNKNOWN, WORSE, Ranking
-from nextbar.evaluate.ledger import Ledger
+from nextbar.evaluate.ledger import ForecastLosses
 from nextbar.evaluate.significance import diebold_mariano
-from nextbar.report.comparison import choice_sentence
 from nextbar.settings import LEVELS
+from nextbar.tools.compare.ranking import BETTER, SAME, UNKNOWN, WORSE, Ranking
+from nextbar.tools.compare.sentences import choice_sentence
 
 DAYS = np.datetime64("2010-01-01", "us") + np.arange(1000) * np.timedelta64(1, "D")
 
@@ -24,7 +24,7 @@ def rank(losses, step=1, refits=(0, 500)):
     arrays = dict.fromkeys(("bounds", "median", "rise", "under", "up_to"), blank)
     arrays |= {"time": DAYS[:bars], "bar": np.arange(bars), "outcome": losses[:1], "pinball": losses[None]}
     ranking = Ranking.of(
-        {"a": Ledger(names, (step,), LEVELS, 1, totals={}, **arrays)}, variants, DAYS[list(refits)]
+        {"a": ForecastLosses(names, (step,), LEVELS, 1, totals={}, **arrays)}, variants, DAYS[list(refits)]
     )
     return ranking, choice_sentence(ranking, names)
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from data.samples import PRICES, candles
-from nextbar.errors import InputError
+from nextbar.support.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("at_either_size")
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from data.samples import PRICES, candles, days, with_split
-from nextbar.errors import InputError
+from nextbar.support.errors import InputError
 
 
 def reported(prices, words):

@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 from data.samples import candles, days, minutes
-from nextbar.data import calendars
-from nextbar.data.options import ReadOptions
+from nextbar.data.calendars import trading_days as calendars
+from nextbar.data.read_options import ReadOptions
 from nextbar.data.reader import load
-from nextbar.errors import InputError
+from nextbar.support.errors import InputError
 
 
 def on(times, **options):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from data.samples import assert_same_bars, candles, days
-from nextbar.errors import InputError
+from nextbar.support.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("at_either_size")
 

@@ -8,7 +8,7 @@ import pytest
 from samples import SHARED, needs_shared_data
 
 from data.samples import assert_same_bars, days
-from nextbar.data.options import ReadOptions
+from nextbar.data.read_options import ReadOptions
 from nextbar.data.reader import load
 
 pytestmark = needs_shared_data

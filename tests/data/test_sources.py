@@ -14,10 +14,10 @@ import pytest
 
 from data.samples import assert_same_bars, candles, days, minutes, with_split
 from nextbar.data import limits
-from nextbar.data.options import ReadOptions
+from nextbar.data.read_options import ReadOptions
 from nextbar.data.reader import load
-from nextbar.errors import InputError
-from nextbar.report.files import write_csv
+from nextbar.support.errors import InputError
+from nextbar.support.serialise import write_csv
 
 CSV = candles().to_csv(index=False).encode()
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from data.samples import candles, days, minutes
-from nextbar.errors import InputError
+from nextbar.support.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("at_either_size")
 

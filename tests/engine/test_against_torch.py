@@ -13,9 +13,9 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from nextbar.engine import recurrence
 from nextbar.engine.cells import CELLS
 from nextbar.engine.cpu.vectors import LANES
+from nextbar.engine.heads.quantiles import OutputSpec, QuantileHead
 from nextbar.engine.optimisers import Optimiser
 from nextbar.engine.population import Architecture, Population, random_stream
-from nextbar.engine.quantiles import QuantileHead, Response
 from nextbar.engine.recurrence import recur
 from nextbar.engine.sampling import Batch
 
@@ -143,7 +143,7 @@ def test_activations_are_accurate_and_pass_nan_on(cell, exact):
 def test_the_fused_pinball_loss(seed):
     rng = np.random.default_rng(seed)
     count, levels = int(rng.integers(1, 12)), np.sort(rng.uniform(0.01, 0.99, rng.integers(1, 16)))
-    responses = [Response(tuple(4 * levels - 2), *rng.uniform(0.2, 1, 6)) for _ in range(count)]
+    responses = [OutputSpec(tuple(4 * levels - 2), *rng.uniform(0.2, 1, 6)) for _ in range(count)]
     head = QuantileHead(tuple(levels), tuple(responses))
     outputs = torch.tensor(rng.normal(size=(3, 11, 7, head.outputs)), requires_grad=True)
     constants = torch.tensor(

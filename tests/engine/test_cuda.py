@@ -12,7 +12,7 @@ from engine.cuda_support import GPU, REAL, TOLERANCE, assert_close, on_gpu
 
 from nextbar.engine import recurrence
 from nextbar.engine.cells import CELLS
-from nextbar.engine.quantiles import QuantileHead, Response
+from nextbar.engine.heads.quantiles import OutputSpec, QuantileHead
 from nextbar.engine.recurrence import recur
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning:triton")
@@ -93,7 +93,7 @@ def test_cudnn_is_given_its_weights_in_order_from_the_start_of_one_buffer(monkey
 def test_the_pinball_loss(seed):
     rng = np.random.default_rng(seed)
     count, levels = int(rng.integers(2, 5)), np.sort(rng.uniform(0.01, 0.99, rng.integers(1, 20)))
-    responses = [Response(tuple(4 * levels - 2), *rng.uniform(0.2, 1, 6)) for _ in range(count)]
+    responses = [OutputSpec(tuple(4 * levels - 2), *rng.uniform(0.2, 1, 6)) for _ in range(count)]
     head = QuantileHead(tuple(levels), tuple(responses))
     shapes = (2, 19, 7, head.outputs), (2, 1, head.constants)
     exact = [torch.tensor(rng.normal(size=shape), requires_grad=True) for shape in shapes]

@@ -6,19 +6,19 @@ import torch
 from engine.cuda_support import GPU, REAL, Tape, assert_close, on_gpu
 
 from nextbar.engine.cuda import graphs
+from nextbar.engine.devices import choose_device
+from nextbar.engine.heads.quantiles import OutputSpec, QuantileHead
 from nextbar.engine.optimisers import Optimiser, one_cycle
 from nextbar.engine.population import Architecture, Population, random_stream
-from nextbar.engine.quantiles import QuantileHead, Response
 from nextbar.engine.sampling import Rows, Windows
 from nextbar.engine.stopping import after
 from nextbar.engine.threads import map_groups
 from nextbar.engine.training import train
-from nextbar.errors import InputError
-from nextbar.models.devices import choose_device
+from nextbar.support.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning:triton")
 
-HEAD = QuantileHead((0.1, 0.5, 0.9), (Response((-1.0, 0.0, 1.0), shared_scale=0.5),))
+HEAD = QuantileHead((0.1, 0.5, 0.9), (OutputSpec((-1.0, 0.0, 1.0), shared_scale=0.5),))
 
 
 def make_rows(inputs=3, targets=1):

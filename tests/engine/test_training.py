@@ -13,17 +13,17 @@ import torch
 
 import nextbar
 from nextbar.engine.cpu.buffers import empty
-from nextbar.engine.losses import squared_error
+from nextbar.engine.heads.quantiles import OutputSpec, QuantileHead
+from nextbar.engine.heads.squared_error import squared_error
 from nextbar.engine.optimisers import Optimiser, one_cycle
 from nextbar.engine.population import Architecture, Population, random_stream
-from nextbar.engine.quantiles import QuantileHead, Response
 from nextbar.engine.recurrence import recur
 from nextbar.engine.sampling import Batch, Rows, Windows
 from nextbar.engine.stopping import EarlyStopping, after
 from nextbar.engine.threads import map_groups
 from nextbar.engine.training import evaluate, train
 
-HEAD = QuantileHead((0.1, 0.5, 0.9), (Response((-1.0, 0.0, 1.0)),))
+HEAD = QuantileHead((0.1, 0.5, 0.9), (OutputSpec((-1.0, 0.0, 1.0)),))
 SMALL = Architecture(3, HEAD.outputs, hidden=12, constants=HEAD.constants)
 
 
@@ -178,7 +178,7 @@ def first_weights():
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 def test_a_forked_child_can_train_after_its_parent():
     expected = first_weights()
-    with multiprocessing.get_context("fork").Pool(1) as pool:
+    with multiprocessing.get_context("fork").PooledLosses(1) as pool:
         np.testing.assert_array_equal(pool.apply_async(first_weights).get(timeout=60), expected)
 
 

@@ -10,8 +10,8 @@ import nextbar
 from evaluate.samples import NORMAL, price_frame, trending
 from nextbar import InputError
 from nextbar.cli.main import main
-from nextbar.report.files import write_csv
 from nextbar.settings import QUANTILE_COLUMNS
+from nextbar.support.serialise import write_csv
 
 PRICES = price_frame(trending(np.random.default_rng(0), 900))
 CLOSE, TIME = PRICES["close"], PRICES["time"]

@@ -8,7 +8,7 @@ from rich.console import Console
 
 from evaluate.samples import NORMAL, ledger_of, normal
 from nextbar.evaluate.tables import overall_table
-from nextbar.report.terminal import forecast_lines, score_lines
+from nextbar.report.terminal.results import forecast_lines, score_lines
 from nextbar.settings import QUANTILE_COLUMNS
 
 

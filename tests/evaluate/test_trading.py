@@ -8,7 +8,7 @@ from arch.bootstrap import StationaryBootstrap
 import nextbar
 from evaluate.samples import clustered, price_frame
 from nextbar.cli.main import main
-from nextbar.evaluate import trading
+from nextbar.tools.trade import accounts as trading
 
 BARS = 300
 

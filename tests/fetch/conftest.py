@@ -109,7 +109,7 @@ def services(server, monkeypatch, tmp_path):
     monkeypatch.setattr(curl_cffi.Curl, "setopt", set_local_option)
     monkeypatch.setattr(requests.adapters.HTTPAdapter, "send", send_locally)
     monkeypatch.setenv("no_proxy", "*")
-    monkeypatch.setattr("nextbar.data.downloads.PAUSES", (0, 0))
+    monkeypatch.setattr("nextbar.data.fetch.downloads.PAUSES", (0, 0))
     monkeypatch.chdir(tmp_path)
     yfinance.data.YfData.cache_get.cache_clear()
     server.replies, server.asked = {}, []
@@ -119,6 +119,8 @@ def services(server, monkeypatch, tmp_path):
 @pytest.fixture
 def clock(monkeypatch):
     def set_to(time, zone=ZONE):
-        monkeypatch.setattr("nextbar.data.yahoo.now", lambda: pd.Timestamp(time, tz=zone).tz_convert("UTC"))
+        monkeypatch.setattr(
+            "nextbar.data.fetch.yahoo.now", lambda: pd.Timestamp(time, tz=zone).tz_convert("UTC")
+        )
 
     return set_to

@@ -9,10 +9,10 @@ from statsmodels.tsa.regime_switching.markov_regression import MarkovRegression
 
 import nextbar
 from nextbar.data.reader import load
-from nextbar.evaluate.risk import risk_table
+from nextbar.features import regimes as phases
 from nextbar.features.asset import Asset
 from nextbar.features.timescales import TIMESCALES
-from nextbar.models import phases
+from nextbar.risk.measures import risk_table
 from nextbar.settings import LEVELS
 
 

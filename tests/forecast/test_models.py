@@ -13,7 +13,7 @@ import nextbar
 from nextbar.data.reader import load
 from nextbar.features.asset import Asset
 from nextbar.features.timescales import TIMESCALES
-from nextbar.models import garch
+from nextbar.models.baselines import garch
 from nextbar.pipeline.blending import Blender, Pace
 from nextbar.settings import LEVELS
 

@@ -11,7 +11,7 @@ from samples import QUANTILES, QUICK, SHARED, bars, closes, needs_shared_data, w
 import nextbar
 from nextbar.api.job import Job
 from nextbar.data.reader import load
-from nextbar.features.pattern import Pattern
+from nextbar.features.seasonality import VolatilitySeasonality
 from nextbar.settings import make_settings
 
 FAULTS = SHARED / "faults"
@@ -162,13 +162,13 @@ def test_the_scale_expects_the_open_but_not_an_outage():
 
 def test_the_audit_alters_later_times(monkeypatch):
     assert nextbar.audit(sessions(), events=sessions()[["Date"]][::50], **QUICK).passed
-    honest = Pattern.bars_ahead
+    honest = VolatilitySeasonality.bars_ahead
 
     def peeking(self, origins, steps):
         gaps = np.diff(self.history.time, append=self.history.time[-1]) / self.schedule.bar
         return honest(self, origins, steps) * np.where(gaps > 1, 2, 1)[origins, None]
 
-    monkeypatch.setattr(Pattern, "bars_ahead", peeking)
+    monkeypatch.setattr(VolatilitySeasonality, "bars_ahead", peeking)
     changed = (
         nextbar.audit(sessions(), cut="2024-02-20 11:00", **QUICK).checks.groupby("test")["changed"].sum()
     )

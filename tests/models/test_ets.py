@@ -14,10 +14,10 @@ from nextbar.data.history import History
 from nextbar.features.asset import Asset
 from nextbar.features.panel import Panel
 from nextbar.features.timescales import TIMESCALES
-from nextbar.models.ets import Ets, aicc
+from nextbar.models.baselines.ets import Ets, aicc
+from nextbar.models.baselines.smoothing import BETA, GAMMA, LEVEL, PHI, SEASON, TREND, error_growth, smooth
+from nextbar.models.baselines.theta import Theta
 from nextbar.models.protocol import Fold
-from nextbar.models.smoothing import BETA, GAMMA, LEVEL, PHI, SEASON, TREND, error_growth, smooth
-from nextbar.models.theta import Theta
 from nextbar.settings import LEVELS
 
 M3 = SHARED / "benchmarks/m3.json.gz"

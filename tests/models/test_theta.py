@@ -6,9 +6,9 @@ from statsmodels.tsa.forecasting.theta import ThetaModel
 from statsmodels.tsa.seasonal import seasonal_decompose
 from statsmodels.tsa.stattools import acf
 
-from nextbar.models.smoother import seasonal_indices
-from nextbar.models.smoothing import smooth
-from nextbar.models.theta import Theta, is_seasonal
+from nextbar.models.baselines.smoother import seasonal_indices
+from nextbar.models.baselines.smoothing import smooth
+from nextbar.models.baselines.theta import Theta, is_seasonal
 
 
 def simulate(seed, season, period=12, bars=150):

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from nextbar.errors import InputError, require
 from nextbar.pipeline import archive
 from nextbar.pipeline.archive import read_archive, write_archive
+from nextbar.support.errors import InputError, require
 
 ARRAYS = {
     "strided": np.arange(12, dtype=np.float32).reshape(3, 4).T,

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from nextbar.cli.main import app
-from nextbar.errors import InputError
+from nextbar.support.errors import InputError
 
 ORIGINAL = ["--stock_symbol=SP500", "--input_size=1", "--lstm_size=4", "--no-compare"]
 

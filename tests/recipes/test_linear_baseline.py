@@ -7,7 +7,7 @@ from scipy.stats import norm
 from nextbar.api.reading import load_prices
 from nextbar.features.asset import Asset
 from nextbar.features.timescales import TIMESCALES
-from nextbar.models.linear import Linear
+from nextbar.models.baselines.linear import Linear
 from nextbar.models.protocol import Fold
 from nextbar.settings import LEVELS
 

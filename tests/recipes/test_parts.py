@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from nextbar.engine.losses import squared_error
+from nextbar.engine.heads.squared_error import squared_error
 from nextbar.engine.optimisers import Optimiser, decay_by_epoch
 from nextbar.engine.population import Architecture, Population, random_stream
-from nextbar.engine.sampling import Batch, Windows
+from nextbar.engine.sampling import NEVER, Batch, Windows
 from nextbar.engine.training import evaluate
-from nextbar.features.labels import NEVER
 from nextbar.recipes import Examples, Lesson, MinMax, Relative, Series, Trainer, read_series
 from nextbar.recipes.line import Line
 from nextbar.recipes.weights import keras, tensorflow, to_named

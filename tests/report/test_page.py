@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 import nextbar
-from nextbar.report import page
-from nextbar.report.charts import time_labels
+from nextbar.report.charts.price_charts import time_labels
 from nextbar.report.command import command_line, invoked_with
+from nextbar.report.html import page
 
 from .samples import NAMES, QUICK, candles, read_page
 

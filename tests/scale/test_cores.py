@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from nextbar.engine.threads import map_groups
-from nextbar.models import per_series
+from nextbar.models.baselines import per_series
 
 
 @pytest.fixture

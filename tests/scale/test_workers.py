@@ -10,10 +10,11 @@ import pytest
 from samples import QUICK, command, panel
 
 import nextbar
-from nextbar import progress, workers
 from nextbar.api import backtesting
-from nextbar.models import per_series
+from nextbar.models.baselines import per_series
 from nextbar.pipeline import blocks
+from nextbar.support import parallel as workers
+from nextbar.support import progress
 
 needs_ray = pytest.mark.skipif(
     not importlib.util.find_spec("ray") or sys.platform != "linux", reason="needs Ray"
@@ -31,7 +32,9 @@ def test_baselines_in_processes_give_the_same_backtest(local, monkeypatch):
     monkeypatch.setattr(per_series, "_WORTH_PROCESSES", 0.1)
     monkeypatch.setattr(per_series, "_SERIES_PER_TASK", 2)
     monkeypatch.setattr(per_series, "usable_cores", lambda: 2)
-    monkeypatch.setattr("nextbar.models.garch.estimate", None)  # so that a fit in this process would fail
+    monkeypatch.setattr(
+        "nextbar.models.baselines.garch.estimate", None
+    )  # so that a fit in this process would fail
     pd.testing.assert_frame_equal(
         nextbar.backtest(PRICES, **SETTINGS).predictions, local.predictions, rtol=1e-6
     )
@@ -77,7 +80,7 @@ def test_a_cluster_gives_the_local_result_even_if_a_node_is_killed(local, monkey
             with monkeypatch.context() as here, progress.shown_by(kill_midway):
                 # So that any work in this process would fail.
                 here.setattr("nextbar.models.trainer.train", None)
-                here.setattr("nextbar.models.garch.estimate", None)
+                here.setattr("nextbar.models.baselines.garch.estimate", None)
                 survived = nextbar.backtest(PRICES, ray=address, **SETTINGS)
     assert killed == ["killed"]
     pd.testing.assert_frame_equal(survived.predictions, local.predictions, rtol=1e-6)

@@ -10,11 +10,11 @@ import torch
 from scipy import stats
 
 import nextbar
-from nextbar.engine.classes import OPEN_END, ClassHead, Gains
+from nextbar.engine.heads.classes import OPEN_END, ClassHead, Gains
 from nextbar.engine.population import Architecture
 from nextbar.features.asset import Asset
 from nextbar.features.outcomes import next_candle, next_segment, realised_volatility
-from nextbar.models.har import fit_har, har_terms
+from nextbar.models.baselines.har import fit_har, har_terms
 
 from .samples import QUICK, candles, job_of
 

@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 
 import nextbar
 from nextbar.cli.main import app
-from nextbar.errors import InputError
 from nextbar.models.targets import TARGETS
+from nextbar.support.errors import InputError
 
 from .samples import EVERY, QUICK, candles
 

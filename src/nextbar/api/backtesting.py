@@ -17,27 +17,27 @@ from nextbar.api.phases import scores_by_phase
 from nextbar.api.reading import load_prices
 from nextbar.api.suspects import examine_backtest
 from nextbar.api.targets import TargetBacktest, target_writers
-from nextbar.data.findings import count, some
 from nextbar.data.history import stamped
-from nextbar.data.options import ReadOptions
+from nextbar.data.parse.sources import input_files
 from nextbar.data.prices import Prices
-from nextbar.data.sources import input_files
+from nextbar.data.read_options import ReadOptions
 from nextbar.evaluate.ledger import keep_ledgers
 from nextbar.evaluate.scores import score_table
 from nextbar.evaluate.tables import overall_table
 from nextbar.evaluate.verdict import Verdict, judge
 from nextbar.models.targets import Target, chosen_targets
-from nextbar.options import take
 from nextbar.pipeline.blending import Blender
 from nextbar.pipeline.blocks import Block
 from nextbar.pipeline.tables import prediction_schema, prediction_tables
 from nextbar.pipeline.targets import fit_with_targets
 from nextbar.pipeline.walk_forward import Fitted, blended, walk
-from nextbar.report.files import records, write_csv, write_json, write_parquet
 from nextbar.settings import QUANTILE_COLUMNS, Settings, make_settings
+from nextbar.support.options import take
 from nextbar.support.ownership import REPORT
+from nextbar.support.parallel import using
+from nextbar.support.phrases import count, some
+from nextbar.support.serialise import records, write_csv, write_json, write_parquet
 from nextbar.support.writing import Writer, write_file, write_folder
-from nextbar.workers import using
 
 _KEPT_BYTES = 400 * 2**20  # of quantiles; a larger backtest forecasts again when they are asked for
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from nextbar.api.inputs import COLUMN, FUNCTION, WITH
 from nextbar.api.job import Job
-from nextbar.data.findings import count, format_times, some
 from nextbar.data.prices import Prices
-from nextbar.errors import InputError
 from nextbar.features.panel import Panel
 from nextbar.pipeline.live import Live
 from nextbar.pipeline.saving import FittedModel
 from nextbar.settings import Settings
+from nextbar.support.errors import InputError
+from nextbar.support.phrases import count, format_times, some
 
 logger = logging.getLogger(__name__)
 

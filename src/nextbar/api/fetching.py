@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from nextbar.data import fred, yahoo
-from nextbar.data.downloads import FetchOptions, Symbol, Unavailable, patiently
-from nextbar.data.findings import count, some
+from nextbar.data.fetch import fred, yahoo
+from nextbar.data.fetch.downloads import FetchOptions, Symbol, Unavailable, patiently
+from nextbar.data.parse.table import unescape
 from nextbar.data.selection import moment_of
-from nextbar.data.table import unescape
-from nextbar.errors import InputError
-from nextbar.options import validate
-from nextbar.progress import track
-from nextbar.report.files import write_csv
+from nextbar.support.errors import InputError
+from nextbar.support.options import validate
 from nextbar.support.ownership import ANY_FILE, tidy_table
+from nextbar.support.phrases import count, some
+from nextbar.support.progress import track
+from nextbar.support.serialise import write_csv
 from nextbar.support.writing import check_file, write_file
 
 _SOURCES = {"yahoo": yahoo.download, "fred": fred.download}

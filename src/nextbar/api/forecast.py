@@ -13,18 +13,18 @@ from nextbar.api.backtesting import Backtest, versions
 from nextbar.api.inputs import WITH, amounts
 from nextbar.api.nixtla import wide_table
 from nextbar.api.phases import latest_phases
-from nextbar.data.findings import count, some
+from nextbar.data.parse.sources import input_files
 from nextbar.data.prices import Prices
-from nextbar.data.sources import input_files
-from nextbar.evaluate.risk import risk_table
 from nextbar.features.drivers import Covariate
 from nextbar.features.panel import Panel
 from nextbar.models.targets import chosen_targets
 from nextbar.pipeline.saving import FittedModel
 from nextbar.pipeline.tables import forecast_table
 from nextbar.pipeline.targets import live_table
-from nextbar.report.files import write_csv, write_json
+from nextbar.risk.measures import risk_table
 from nextbar.support.ownership import REPORT
+from nextbar.support.phrases import count, some
+from nextbar.support.serialise import write_csv, write_json
 from nextbar.support.writing import Writer, write_file, write_folder
 
 
@@ -106,8 +106,8 @@ class Forecast:
     def plot(self, series: str | None = None) -> Any:
         """A Plotly fan chart after the recent prices of one series, by default the first by name."""
         from nextbar.api.reporting import checked_series
-        from nextbar.report.charts import fan_chart
-        from nextbar.report.theme import as_plotly
+        from nextbar.report.charts.price_charts import fan_chart
+        from nextbar.report.charts.theme import as_plotly
 
         (name,) = checked_series([min(self.block.origins) if series is None else series], self.block.origins)
         rows = self.table[self.table["series"] == name]

@@ -10,17 +10,17 @@ from nextbar.api.forecast import Forecast
 from nextbar.api.inputs import load_covariates, make_panel
 from nextbar.api.job import Job
 from nextbar.api.reading import load_prices
-from nextbar.data.options import ReadOptions
-from nextbar.errors import InputError
+from nextbar.data.read_options import ReadOptions
 from nextbar.models.targets import chosen_targets
-from nextbar.options import take
 from nextbar.pipeline.live import Live, Mark
 from nextbar.pipeline.saving import FittedModel
 from nextbar.pipeline.targets import fit_with_targets
 from nextbar.settings import make_settings
+from nextbar.support.errors import InputError
+from nextbar.support.options import take
 from nextbar.support.ownership import MODEL
+from nextbar.support.parallel import using
 from nextbar.support.writing import write_file
-from nextbar.workers import using
 
 
 class Forecaster:

@@ -13,21 +13,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextbar.data.events import read_events
-from nextbar.data.findings import format_times, some
 from nextbar.data.prices import Prices
 from nextbar.data.reader import load_as_given
 from nextbar.data.vocabulary import fold
-from nextbar.errors import InputError
 from nextbar.features.asset import Asset
 from nextbar.features.drivers import Covariate, column_group, column_is_late
 from nextbar.features.functions import FeatureFunction
 from nextbar.features.groups import DEFAULT_GROUPS, GROUPS, Group
 from nextbar.features.panel import Panel
-from nextbar.features.pattern import Schedule
+from nextbar.features.regimes import PHASES
+from nextbar.features.seasonality import Schedule
 from nextbar.features.timescales import TIMESCALES
 from nextbar.features.timing import SHARED_BARS
-from nextbar.models.phases import PHASES
 from nextbar.settings import Settings, describe
+from nextbar.support.errors import InputError
+from nextbar.support.phrases import format_times, some
 
 logger = logging.getLogger(__name__)
 
@@ -131,7 +131,7 @@ def timing_notes(panel: Panel, covariates: Mapping[str, Covariate], lags: Mappin
                 f"The column {name} is used a day late, since it moves like a market that closes at another time. "
                 f"If it is known by each bar's close, pass --lag {name}=0."
             )
-    if "market" in panel.groups and panel.timescale.brisk and len(panel.series) > 1:
+    if "market" in panel.groups and panel.timescale.daily_or_faster and len(panel.series) > 1:
         delayed = [
             name
             for name, own in panel.markets.items()

@@ -4,7 +4,6 @@ import logging
 from dataclasses import dataclass
 
 from nextbar.api.inputs import column_lags, load_covariates, make_panel, timing_notes
-from nextbar.data.findings import some
 from nextbar.data.prices import Prices
 from nextbar.data.selection import moment_of
 from nextbar.features.drivers import Covariate
@@ -12,6 +11,7 @@ from nextbar.features.panel import Panel
 from nextbar.pipeline.lineup import Lineup
 from nextbar.pipeline.plan import Plan, make_plan
 from nextbar.settings import Settings
+from nextbar.support.phrases import some
 
 logger = logging.getLogger(__name__)
 

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 from nextbar.api.reporting import verdict_in
 from nextbar.evaluate.tables import advantage_table
-from nextbar.report.charts import fan_chart
-from nextbar.report.evidence_charts import advantage_chart
-from nextbar.report.notebook import render_cell
-from nextbar.report.page import few_steps
-from nextbar.report.sheets import forecast_sheet, score_sheet
+from nextbar.report.charts.evidence_charts import advantage_chart
+from nextbar.report.charts.price_charts import fan_chart
+from nextbar.report.html.notebook import render_cell
+from nextbar.report.html.page import few_steps
+from nextbar.report.html.sheets import forecast_sheet, score_sheet
 from nextbar.report.wording import span
 
 if TYPE_CHECKING:

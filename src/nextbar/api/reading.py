@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from nextbar.data.options import ReadOptions
 from nextbar.data.prices import Prices
+from nextbar.data.read_options import ReadOptions
 from nextbar.data.reader import load
-from nextbar.options import validate
+from nextbar.support.options import validate
 
 logger = logging.getLogger(__name__)
 

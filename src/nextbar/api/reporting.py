@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from nextbar.data.findings import some
 from nextbar.data.prices import Prices
-from nextbar.errors import InputError
 from nextbar.evaluate.importance import input_importance
 from nextbar.evaluate.tables import advantage_table, calibration_table
 from nextbar.evaluate.verdict import Answer, Verdict
 from nextbar.models.networks import Networks
 from nextbar.pipeline.walk_forward import Fitted
-from nextbar.report.charts import time_labels
+from nextbar.report.charts.price_charts import time_labels
 from nextbar.report.command import command_line, feature_without_folders, without_folders
-from nextbar.report.contents import Ahead, Contents, Record
-from nextbar.report.files import from_records
-from nextbar.report.page import render_page
+from nextbar.report.html.contents import Ahead, Contents, Record
+from nextbar.report.html.page import render_page
 from nextbar.settings import Settings, describe
+from nextbar.support.errors import InputError
+from nextbar.support.phrases import some
+from nextbar.support.serialise import from_records
 
 if TYPE_CHECKING:
     from nextbar.api.backtesting import Backtest

@@ -14,7 +14,7 @@ from nextbar.evaluate.targets import score_target
 from nextbar.models.targets.base import Target
 from nextbar.pipeline.targets import past_table, walk_target
 from nextbar.pipeline.walk_forward import Fitted
-from nextbar.report.files import write_csv, write_parquet
+from nextbar.support.serialise import write_csv, write_parquet
 from nextbar.support.writing import Writer
 
 

@@ -7,8 +7,8 @@ import typer
 
 from nextbar.cli.console import progress_bars, results
 from nextbar.cli.flags import AsJson, Config, Sources, with_flags
-from nextbar.data.options import ReadOptions
-from nextbar.report.text import plain
+from nextbar.data.read_options import ReadOptions
+from nextbar.report.terminal.text import plain
 from nextbar.settings import Settings
 
 
@@ -24,7 +24,7 @@ def audit(
 ) -> None:
     """Check that no forecast changes when later data does. Exits 1 if one does."""
     import nextbar
-    from nextbar.report.files import records
+    from nextbar.support.serialise import records
 
     with progress_bars():
         found = nextbar.audit(sources, cut=cut, config=config, **options)

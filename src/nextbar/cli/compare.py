@@ -9,8 +9,8 @@ import typer
 from nextbar.cli.console import messages, progress_bars, results
 from nextbar.cli.flags import AsJson, Config, Sources, with_flags
 from nextbar.cli.results import check_out
-from nextbar.data.options import ReadOptions
-from nextbar.report.text import plain
+from nextbar.data.read_options import ReadOptions
+from nextbar.report.terminal.text import plain
 from nextbar.settings import Settings
 
 _STUDY = (
@@ -37,7 +37,7 @@ def compare(
 ) -> None:
     """Rank variants of the settings on the same folds."""
     import nextbar
-    from nextbar.report.comparison import comparison_lines
+    from nextbar.tools.compare.sentences import comparison_lines
 
     check_out(out, ["comparison.csv", "summary.json", "best.toml"], sources)
     with progress_bars():

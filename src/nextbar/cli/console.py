@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
 
-from nextbar.progress import shown_by
-from nextbar.report.text import plain
+from nextbar.report.terminal.text import plain
+from nextbar.support.progress import shown_by
 
 
 class _Stream:

@@ -10,9 +10,9 @@ import typer
 from nextbar.cli.console import messages, progress_bars, results
 from nextbar.cli.flags import AsJson, Sources, with_flags
 from nextbar.cli.results import check_out
-from nextbar.data.options import ReadOptions
-from nextbar.evaluate.options import FileOptions, TradeOptions
-from nextbar.report.text import plain
+from nextbar.data.read_options import ReadOptions
+from nextbar.report.terminal.text import plain
+from nextbar.tools.tool_options import FileOptions, TradeOptions
 
 File = Annotated[
     Path,
@@ -25,10 +25,10 @@ Folder = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Write
 def score(file: File, sources: Sources, out: Folder = None, as_json: AsJson = False, **options: Any) -> None:
     """Judge anyone's forecasts, beside the baselines."""
     import nextbar
-    from nextbar.data.findings import count
-    from nextbar.report.evidence import outcome_lines
-    from nextbar.report.files import records
-    from nextbar.report.terminal import score_lines, verdict_lines
+    from nextbar.report.terminal.outcomes import outcome_lines
+    from nextbar.report.terminal.results import score_lines, verdict_lines
+    from nextbar.support.phrases import count
+    from nextbar.support.serialise import records
 
     check_out(out, ["scorecard.csv", "outcomes.csv", "scorecard.json"], file, sources)
     with progress_bars():
@@ -51,7 +51,7 @@ def score(file: File, sources: Sources, out: Folder = None, as_json: AsJson = Fa
 def trade(file: File, sources: Sources, out: Folder = None, as_json: AsJson = False, **options: Any) -> None:
     """Trade on past forecasts, with costs, beside buy-and-hold."""
     import nextbar
-    from nextbar.report.evidence import trade_lines
+    from nextbar.report.terminal.outcomes import trade_lines
 
     check_out(out, ["equity.csv", "positions.csv", "trade.json"], file, sources)
     result = nextbar.trade(*_divide(file, sources), **options)
@@ -64,7 +64,7 @@ def trade(file: File, sources: Sources, out: Folder = None, as_json: AsJson = Fa
 
 def _divide(file: Path, sources: list[Path]) -> tuple[list[Path], list[Path]]:
     """A shell's wildcard may put more files of forecasts before the prices."""
-    from nextbar.evaluate.forecast_files import holds_forecasts
+    from nextbar.tools.score.forecast_files import holds_forecasts
 
     more = list(itertools.takewhile(holds_forecasts, sources[:-1]))
     return [file, *more], sources[len(more) :]

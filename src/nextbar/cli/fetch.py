@@ -8,9 +8,9 @@ import typer
 
 from nextbar.cli.console import progress_bars, results
 from nextbar.cli.flags import AsJson, with_flags
-from nextbar.data.downloads import FetchOptions
-from nextbar.options import validate
-from nextbar.report.text import plain
+from nextbar.data.fetch.downloads import FetchOptions
+from nextbar.report.terminal.text import plain
+from nextbar.support.options import validate
 
 
 @with_flags(FetchOptions)
@@ -28,8 +28,8 @@ def fetch(
 ) -> None:
     """Download prices from Yahoo, or economic series from FRED."""
     from nextbar.api.fetching import download_all
-    from nextbar.data.findings import count
-    from nextbar.report.terminal import times_as_text
+    from nextbar.report.terminal.results import times_as_text
+    from nextbar.support.phrases import count
 
     with progress_bars():
         downloads = download_all(symbols, out, validate(FetchOptions, options))

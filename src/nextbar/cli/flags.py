@@ -9,7 +9,7 @@ from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
-from nextbar.options import flag
+from nextbar.support.options import flag
 
 Sources = Annotated[
     list[Path],

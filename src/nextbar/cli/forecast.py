@@ -15,10 +15,10 @@ from nextbar.cli.results import (
     forecast_files,
     show_evidence,
 )
-from nextbar.data.options import ReadOptions
-from nextbar.options import take, validate
-from nextbar.report.text import plain
+from nextbar.data.read_options import ReadOptions
+from nextbar.report.terminal.text import plain
 from nextbar.settings import Questions, Settings, make_settings
+from nextbar.support.options import take, validate
 
 
 @with_flags(Questions, Settings, ReadOptions)

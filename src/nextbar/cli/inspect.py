@@ -9,8 +9,8 @@ import typer
 
 from nextbar.cli.console import results
 from nextbar.cli.flags import AsJson, Sources, with_flags
-from nextbar.data.options import ReadOptions
-from nextbar.options import validate
+from nextbar.data.read_options import ReadOptions
+from nextbar.support.options import validate
 
 
 @with_flags(ReadOptions)
@@ -22,12 +22,12 @@ def inspect(
     **options: Any,
 ) -> None:
     """Show how the prices were read, and what is odd in them."""
+    from nextbar.data.parse.sources import input_files
     from nextbar.data.reader import load
-    from nextbar.data.sources import input_files
     from nextbar.data.vocabulary import GIVEN_SPLIT, ROLES
-    from nextbar.report.files import write_csv
-    from nextbar.report.inspection import describe, render
+    from nextbar.report.terminal.inspection import describe, render
     from nextbar.support.ownership import TIDY_TABLE, tidy_table
+    from nextbar.support.serialise import write_csv
     from nextbar.support.writing import check_file, write_file
 
     if out:

@@ -14,8 +14,8 @@ from nextbar.cli.fetch import fetch
 from nextbar.cli.forecast import backtest, demo, forecast, predict, train
 from nextbar.cli.inspect import inspect
 from nextbar.cli.recipe import recipes
-from nextbar.errors import InputError
 from nextbar.report.command import invoked_with
+from nextbar.support.errors import InputError
 
 app = typer.Typer(
     help="Forecast prices with recurrent networks, with the evidence of whether to believe them.",

@@ -9,11 +9,11 @@ import typer
 from nextbar.cli.console import messages, progress_bars, results
 from nextbar.cli.flags import AsJson, Folder, with_flags
 from nextbar.cli.results import check_out
-from nextbar.data.options import ReadOptions
-from nextbar.errors import InputError
-from nextbar.options import names, validate
+from nextbar.data.read_options import ReadOptions
 from nextbar.recipes.settings import HouseRnn, Linear, Run, StackedLstm, WindowLstm
-from nextbar.report.text import plain
+from nextbar.report.terminal.text import plain
+from nextbar.support.errors import InputError
+from nextbar.support.options import names, validate
 
 if TYPE_CHECKING:
     from nextbar.recipes import Result
@@ -133,8 +133,8 @@ def _run(
     home: Path | None = None,
 ) -> None:
     from nextbar.recipes import run
-    from nextbar.report.files import records
     from nextbar.support.ownership import MODEL
+    from nextbar.support.serialise import records
     from nextbar.support.writing import check_file
 
     tables = (
@@ -162,7 +162,7 @@ def _run(
 
 
 def _show(result: "Result") -> None:
-    from nextbar.report.recipe_page import terminal_table
+    from nextbar.report.html.recipe_page import terminal_table
 
     tables = dict(result.shown_tables)
     if result.forecast is not None:

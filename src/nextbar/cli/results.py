@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nextbar.cli.console import messages, progress_bars, results
-from nextbar.report.text import plain
+from nextbar.report.terminal.text import plain
 from nextbar.settings import Questions, Settings
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def check_out(out: Path | None, names: Iterable[str], *sources: Any) -> None:
     """Refuse a folder in which these files cannot be written before the work, rather than after it."""
-    from nextbar.data.sources import input_files
+    from nextbar.data.parse.sources import input_files
     from nextbar.support.writing import check_folder
 
     if out:
@@ -40,9 +40,9 @@ def _targets(settings: Settings) -> list[str]:
 
 
 def deliver_forecast(ahead: "Forecast", questions: Questions, out: Path | None, as_json: bool) -> None:
-    from nextbar.report.answers import phase_lines, risk_lines, scenario_lines
-    from nextbar.report.targets import target_lines
-    from nextbar.report.terminal import forecast_lines
+    from nextbar.report.terminal.answers import phase_lines, risk_lines, scenario_lines
+    from nextbar.report.terminal.other_targets import target_lines
+    from nextbar.report.terminal.results import forecast_lines
 
     answers = {"risk": ahead.risk(questions.above), "phases": ahead.phases}
     if questions.what_if:
@@ -74,9 +74,9 @@ def deliver_backtest(result: "Backtest", out: Path | None, as_json: bool) -> Non
 def show_evidence(summary: dict[str, Any], as_json: bool, **tables: "pd.DataFrame") -> None:
     """From a summary, which is all that a saved model keeps. The tables join it only in JSON."""
     from nextbar.api.reporting import verdict_in
-    from nextbar.report.files import from_records, records
-    from nextbar.report.targets import target_score_lines
-    from nextbar.report.terminal import score_lines, verdict_lines
+    from nextbar.report.terminal.other_targets import target_score_lines
+    from nextbar.report.terminal.results import score_lines, verdict_lines
+    from nextbar.support.serialise import from_records, records
 
     if as_json:
         print(json.dumps(summary | {name: records(table) for name, table in tables.items()}, indent=2))

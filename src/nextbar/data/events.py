@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from nextbar.data.cells import read_times
-from nextbar.data.findings import some
-from nextbar.data.layout import find_tables
-from nextbar.data.options import ReadOptions
-from nextbar.data.sources import open_source
-from nextbar.data.table import Table
-from nextbar.data.times import as_strings
-from nextbar.errors import InputError
+from nextbar.data.parse.cells import read_times
+from nextbar.data.parse.layout import find_tables
+from nextbar.data.parse.sources import open_source
+from nextbar.data.parse.table import Table
+from nextbar.data.parse.times import as_strings
+from nextbar.data.read_options import ReadOptions
+from nextbar.support.errors import InputError
+from nextbar.support.phrases import some
 
 
 def read_events(

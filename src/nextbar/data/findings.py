@@ -7,6 +7,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from nextbar.support.phrases import count, format_times, some
+
 Action = Literal["dropped", "adjusted", "ignored", "kept"]
 _EXAMPLES = 3
 
@@ -67,18 +69,3 @@ def _sentence(group: list[Finding]) -> str:
     advice = next((finding.advice for finding in group if finding.advice), "")
     text = f"{first.action.capitalize()} {count(total, noun)} with {first.reason}: {some(examples, total)}."
     return f"{text} {advice}".strip()
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def some(items: list[str], total: int | None = None, most: int = _EXAMPLES) -> str:
-    """The first few items, and how many more there are."""
-    rest = (len(items) if total is None else total) - len(items[:most])
-    return ", ".join(items[:most]) + (f" and {rest:,} more" if rest else "")
-
-
-def format_times(times: NDArray[np.datetime64]) -> list[str]:
-    whole_days = (times == times.astype("datetime64[D]")).all()
-    return np.datetime_as_string(times, unit="D" if whole_days else "s").tolist()

@@ -1,6 +1,6 @@
 """How much input is accepted."""
 
-from nextbar.errors import InputError
+from nextbar.support.errors import InputError
 
 LIMITS = {
     "bytes": 2**30,  # of one file, packed or unpacked

@@ -9,14 +9,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nextbar.data.bars import Bars
-from nextbar.data.calendars import Calendar
-from nextbar.data.faults import report_oddities, trusted_history
-from nextbar.data.findings import Findings, count, format_times, some
-from nextbar.data.frequency import Frequency, infer_frequency
-from nextbar.data.future import calendar_of, times_after
+from nextbar.data.calendars.frequency import Frequency, infer_frequency
+from nextbar.data.calendars.future import calendar_of, times_after
+from nextbar.data.calendars.trading_days import Calendar
+from nextbar.data.clean.faults import report_oddities, trusted_history
+from nextbar.data.findings import Findings
 from nextbar.data.history import stamped
 from nextbar.data.vocabulary import ROLES
-from nextbar.errors import InputError
+from nextbar.support.errors import InputError
+from nextbar.support.phrases import count, format_times, some
 
 _BARS_TO_TELL = 10  # a shorter series takes the frequency of the others
 _BARS_TO_TELL_EXCHANGE = 250

@@ -6,17 +6,19 @@ from typing import Any
 
 import pyarrow as pa
 
-from nextbar.data import limits, selection, tidy
+from nextbar.data import limits, selection
 from nextbar.data.bars import Bars, join
-from nextbar.data.calendars import named_calendar
-from nextbar.data.extract import Extract, extract
-from nextbar.data.findings import Findings, some
-from nextbar.data.layout import find_tables
-from nextbar.data.options import ReadOptions
+from nextbar.data.calendars.trading_days import named_calendar
+from nextbar.data.clean import tidy
+from nextbar.data.clean.returns import compounded
+from nextbar.data.findings import Findings
+from nextbar.data.parse.extract import Extract, extract
+from nextbar.data.parse.layout import find_tables
+from nextbar.data.parse.sources import Candidates, open_source
 from nextbar.data.prices import Prices
-from nextbar.data.returns import compounded
-from nextbar.data.sources import Candidates, open_source
-from nextbar.errors import InputError
+from nextbar.data.read_options import ReadOptions
+from nextbar.support.errors import InputError
+from nextbar.support.phrases import some
 
 _DEFAULTS = ReadOptions()
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from nextbar.data.bars import Bars
-from nextbar.data.findings import some
-from nextbar.data.options import ReadOptions
-from nextbar.data.splits import parse_split, with_given_split
-from nextbar.errors import InputError
+from nextbar.data.clean.splits import parse_split, with_given_split
+from nextbar.data.read_options import ReadOptions
+from nextbar.support.errors import InputError
+from nextbar.support.phrases import some
 
 
 def choose_series(names: list[str], wanted: tuple[str, ...] | str) -> list[str]:

@@ -15,8 +15,8 @@ import torch
 from numba.extending import intrinsic
 from numpy.typing import ArrayLike, NDArray
 
-from nextbar.engine.cpu.jit import dense_floats, kernel
 from nextbar.engine.cpu.vectors import LANES, Emitter, Grid, emitted
+from nextbar.support.jit import dense_floats, kernel
 
 Values = Sequence[Any]
 Schedule = Callable[[int], ArrayLike]  # from the step to one learning rate, or one per member

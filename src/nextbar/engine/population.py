@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from nextbar.engine.cells import CELLS
 from nextbar.engine.cpu.affine import Affine
 from nextbar.engine.cpu.buffers import empty
-from nextbar.engine.cpu.jit import dense_floats, kernel
 from nextbar.engine.cpu.vectors import padded
 from nextbar.engine.cuda import is_gpu
 from nextbar.engine.recurrence import is_fused, recur, reversed_in_time
 from nextbar.engine.sampling import Batch
 from nextbar.engine.threads import InTurn
+from nextbar.support.jit import dense_floats, kernel
 
 Streams = Sequence[np.random.Generator]
 

@@ -12,9 +12,10 @@ import torch
 from numpy.typing import NDArray
 
 from nextbar.engine.cpu.buffers import empty
-from nextbar.engine.cpu.jit import dense_floats, kernel
 from nextbar.engine.cuda import is_gpu, upload
+from nextbar.support.jit import dense_floats, kernel
 
+NEVER = np.iinfo(np.int64).max  # when a target that lies past the end of the data is known
 _VALUES_AT_ONCE = 2048
 
 

@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 import torch
 
 from nextbar.engine.cpu.buffers import recycle_on_this_thread
-from nextbar.workers import usable_cores
+from nextbar.support.parallel import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -25,7 +25,7 @@ _BY_ORIGIN = ("time", "bar", *_BY_STEP)
 
 
 @dataclass(frozen=True)
-class Ledger:
+class ForecastLosses:
     """One series' forecasts, oldest first. The first model is the one being judged."""
 
     models: tuple[str, ...]
@@ -43,7 +43,7 @@ class Ledger:
     up_to: NDArray[np.uint8]
     totals: dict[str, NDArray[np.float64]]  # [step model]: CRPS and widths, summed over the origins
 
-    def at(self, step: int, chosen: NDArray[np.bool_] | None = None) -> "Ledger":
+    def at(self, step: int, chosen: NDArray[np.bool_] | None = None) -> "ForecastLosses":
         """The origins that have an outcome at one step, without the step axis. `chosen` keeps fewer."""
         row = self.steps.index(step)
         settled = ~np.isnan(self.outcome[row])
@@ -73,11 +73,11 @@ class Ledger:
         return (self.up_to <= low) | (self.under > high)
 
 
-Ledgers = Mapping[str, Ledger]
+LossesBySeries = Mapping[str, ForecastLosses]
 
 
-def keep_ledgers(blocks: Iterable[Block]) -> dict[str, Ledger]:
-    parts: dict[str, list[Ledger]] = {}
+def keep_ledgers(blocks: Iterable[Block]) -> dict[str, ForecastLosses]:
+    parts: dict[str, list[ForecastLosses]] = {}
     for block in blocks:
         for asset, origins, rows in block.by_series():
             quantiles = {model: moves[rows] for model, moves in block.quantiles.items()}
@@ -93,7 +93,7 @@ def open_ledger(
     steps: tuple[int, ...],
     quantiles: Mapping[str, NDArray[Any]],
     levels: tuple[float, ...] = LEVELS,
-) -> Ledger:
+) -> ForecastLosses:
     """From each model's quantiles [origin step level]. Where one model has NaN, none is scored."""
     stacked = np.stack([moves.swapaxes(0, 1) for moves in quantiles.values()], axis=1, dtype=np.float32)
     outcome = np.ascontiguousarray(asset.outcomes(origins, np.array(steps)).T, np.float32)
@@ -105,7 +105,7 @@ def open_ledger(
         if low in column and high in column:
             summed[f"width_{size}"] = column[high] - column[low]
     bounds = [column[level][:, 0] if level in column else outcome * np.nan for level in BOUNDS]
-    return Ledger(
+    return ForecastLosses(
         tuple(quantiles),
         steps,
         levels,
@@ -124,8 +124,8 @@ def open_ledger(
 
 
 def at_step(
-    ledgers: Ledgers, step: int, chosen: Mapping[str, NDArray[np.bool_]] | None = None
-) -> dict[str, Ledger]:
+    ledgers: LossesBySeries, step: int, chosen: Mapping[str, NDArray[np.bool_]] | None = None
+) -> dict[str, ForecastLosses]:
     """The series that have outcomes at a step, each without the step axis."""
     cut = {
         name: ledger.at(step, None if chosen is None else chosen[name])
@@ -135,11 +135,11 @@ def at_step(
     return {name: ledger for name, ledger in cut.items() if len(ledger)}
 
 
-def all_steps(ledgers: Ledgers) -> list[int]:
+def all_steps(ledgers: LossesBySeries) -> list[int]:
     return sorted({step for ledger in ledgers.values() for step in ledger.steps})
 
 
-def _joined(parts: list[Ledger]) -> Ledger:
+def _joined(parts: list[ForecastLosses]) -> ForecastLosses:
     arrays: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in _BY_ORIGIN
     }

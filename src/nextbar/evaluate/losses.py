@@ -6,7 +6,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from nextbar.engine.cpu.jit import kernel
+from nextbar.support.jit import kernel
 
 _SCORED = (0.025, 0.975)  # the levels beyond these settle too rarely to rank forecasts by
 

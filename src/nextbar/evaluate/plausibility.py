@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from nextbar.evaluate.ledger import Ledger, Ledgers, all_steps, at_step
+from nextbar.evaluate.ledger import ForecastLosses, LossesBySeries, all_steps, at_step
 from nextbar.evaluate.significance import FEWEST_INDEPENDENT
 from nextbar.evaluate.verdict import YES, Answer, Verdict
 from nextbar.features.asset import Asset
@@ -78,7 +78,7 @@ class Plausibility:
 
 
 def examine(
-    ledgers: Ledgers,
+    ledgers: LossesBySeries,
     assets: Mapping[str, Asset],
     suspects: Suspects,
     added: Collection[str] = (),
@@ -128,7 +128,7 @@ class _Edge(NamedTuple):
     """One series at one step."""
 
     asset: Asset
-    ledger: Ledger
+    ledger: ForecastLosses
     what: str
     forecast: Floats
     outcome: Floats
@@ -153,7 +153,7 @@ class _Edge(NamedTuple):
         return self.total > least and self.partial(self.controls()) > least
 
 
-def _direction(ledger: Ledger, asset: Asset) -> _Edge:
+def _direction(ledger: ForecastLosses, asset: Asset) -> _Edge:
     def controls() -> list[Floats]:
         moves = _recent_moves(asset, max(_RECENT, asset.timescale.season * asset.timescale.slow))
         return [*moves, *(average(asset.change, bars) / asset.volatility for bars in (10, 60))]
@@ -173,7 +173,7 @@ def _direction(ledger: Ledger, asset: Asset) -> _Edge:
     )
 
 
-def _size(ledger: Ledger, asset: Asset) -> _Edge | None:
+def _size(ledger: ForecastLosses, asset: Asset) -> _Edge | None:
     """A leak of the next bar's range or volume gives no direction away."""
 
     def controls() -> list[Floats]:

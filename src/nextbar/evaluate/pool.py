@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from nextbar.evaluate import hits
-from nextbar.evaluate.ledger import Ledger, Ledgers, all_steps, at_step
+from nextbar.evaluate.ledger import ForecastLosses, LossesBySeries, all_steps, at_step
 from nextbar.evaluate.losses import hindsight_pinball
 from nextbar.evaluate.scores import averages, directions, ratio
 from nextbar.evaluate.significance import Dates, Estimate, Floats, dated_mean, holm
@@ -19,10 +19,10 @@ _FIRST_STEP_SHARE = 0.8  # of the chance of a false claim
 _RANKED_AT_ONCE = 500_000
 
 
-class Pool:
+class PooledLosses:
     """Results are arrays with a value for each model, unless they say otherwise."""
 
-    def __init__(self, ledgers: Sequence[Ledger]) -> None:
+    def __init__(self, ledgers: Sequence[ForecastLosses]) -> None:
         self.ledgers = ledgers
         self.models, self.step, self.ranges = ledgers[0].models, ledgers[0].steps[0], ledgers[0].ranges
         self.dates = Dates([ledger.time for ledger in ledgers])
@@ -69,7 +69,7 @@ class Pool:
     def direction(self) -> Estimate:
         """Pesaran and Timmermann's covariance of call and outcome, within each series: drift earns nothing."""
 
-        def agreement(ledger: Ledger) -> Floats:
+        def agreement(ledger: ForecastLosses) -> Floats:
             moved, calls, signs = directions(ledger)
             parts = np.zeros(ledger.median.shape)
             if len(signs):
@@ -99,7 +99,7 @@ class Pool:
     def excess_repeats(self, size: int) -> Estimate:
         """How much more often than promised the first model's range was missed just after a known miss."""
 
-        def pairs(ledger: Ledger) -> NDArray[np.bool_]:
+        def pairs(ledger: ForecastLosses) -> NDArray[np.bool_]:
             missed, lag = ledger.missed(size)[0], ledger.overlap
             earlier = np.concatenate([np.zeros(lag, bool), missed])[: len(missed)]
             return np.array([earlier, earlier & missed])
@@ -126,17 +126,23 @@ def _spearman(first: NDArray[Any], second: NDArray[Any]) -> Floats:
     return np.nan_to_num(ratio((a * b).sum(axis=0), np.linalg.norm(a, axis=0) * np.linalg.norm(b, axis=0)))
 
 
-def pools(ledgers: Ledgers, chosen: Mapping[str, NDArray[np.bool_]] | None = None) -> list[Pool]:
+def pools(
+    ledgers: LossesBySeries, chosen: Mapping[str, NDArray[np.bool_]] | None = None
+) -> list[PooledLosses]:
     """One for each step that has outcomes, shortest first."""
     return list(each_pool(ledgers, chosen))
 
 
-def each_pool(ledgers: Ledgers, chosen: Mapping[str, NDArray[np.bool_]] | None = None) -> Iterator[Pool]:
+def each_pool(
+    ledgers: LossesBySeries, chosen: Mapping[str, NDArray[np.bool_]] | None = None
+) -> Iterator[PooledLosses]:
     """One at a time, since choosing origins copies them."""
     cut = (at_step(ledgers, step, chosen) for step in all_steps(ledgers))
     # A price that never moved, such as cash, has losses that are only rounding, and would swamp the others.
     return (
-        Pool([one for one in own.values() if one.outcome.any()] or list(own.values())) for own in cut if own
+        PooledLosses([one for one in own.values() if one.outcome.any()] or list(own.values()))
+        for own in cut
+        if own
     )
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from nextbar.evaluate import hits
-from nextbar.evaluate.ledger import RANGES, Ledger, Ledgers
+from nextbar.evaluate.ledger import RANGES, ForecastLosses, LossesBySeries
 from nextbar.evaluate.significance import FEWEST_INDEPENDENT, dated_mean, false_discovery
 
 Scores = dict[str, Any]  # each one number, or one for each model
@@ -24,7 +24,7 @@ _COLUMNS = (
 )
 
 
-def score_table(ledgers: Ledgers) -> pd.DataFrame:
+def score_table(ledgers: LossesBySeries) -> pd.DataFrame:
     """A row per series, model and step. A score that cannot be had is NaN."""
     keys, blocks = [], [np.empty((len(_COLUMNS), 0))]
     for name, ledger in ledgers.items():
@@ -44,7 +44,7 @@ def score_table(ledgers: Ledgers) -> pd.DataFrame:
     return table.astype({"step": int, "forecasts": int})
 
 
-def averages(ledger: Ledger) -> Scores:
+def averages(ledger: ForecastLosses) -> Scores:
     """The scores of one series at one step that need no test."""
     errors = ledger.median - ledger.outcome
     squared, mae = _mean(errors * errors), _mean(np.abs(errors))
@@ -68,7 +68,7 @@ def averages(ledger: Ledger) -> Scores:
     return scores
 
 
-def directions(ledger: Ledger) -> tuple[NDArray[np.bool_], NDArray[np.float32], NDArray[np.float32]]:
+def directions(ledger: ForecastLosses) -> tuple[NDArray[np.bool_], NDArray[np.float32], NDArray[np.float32]]:
     """Where the price moved; and there, the sign of each model's median and of the outcome."""
     moved = ledger.outcome != 0
     return moved, np.sign(ledger.median.compress(moved, -1)), np.sign(ledger.outcome[moved])
@@ -79,7 +79,7 @@ def ratio(top: Any, bottom: Any) -> Any:
     return top / np.where(bottom > 0, bottom, np.nan)
 
 
-def _tests(ledger: Ledger) -> Scores:
+def _tests(ledger: ForecastLosses) -> Scores:
     scores, overlap, loss = {}, ledger.overlap, _mean(ledger.pinball)
     for rival in set(RIVALS) & set(ledger.models):
         row = ledger.models.index(rival)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from nextbar.evaluate.ledger import BOUNDS, RANGES, Ledger, Ledgers, all_steps, at_step
-from nextbar.evaluate.pool import FEWEST_TO_RANK, Pool, across_steps, each_pool, pools
+from nextbar.evaluate.ledger import BOUNDS, RANGES, ForecastLosses, LossesBySeries, all_steps, at_step
+from nextbar.evaluate.pool import FEWEST_TO_RANK, PooledLosses, across_steps, each_pool, pools
 from nextbar.evaluate.scores import RIVALS
 from nextbar.features.asset import Asset
 
@@ -24,7 +24,7 @@ def baselines(models: Sequence[str]) -> list[str]:
     return [model for model in models[1:] if model not in _OWN_MODELS]
 
 
-def overall_table(ledgers: Ledgers) -> pd.DataFrame:
+def overall_table(ledgers: LossesBySeries) -> pd.DataFrame:
     """A row per step and model, over all the series.
 
     `vs_garch` and its like are ratios of pinball loss. Each `_p` is one-sided, for being better, and is
@@ -33,7 +33,7 @@ def overall_table(ledgers: Ledgers) -> pd.DataFrame:
     return _overall(pools(ledgers))
 
 
-def scores_by(ledgers: Ledgers, labels: Mapping[str, ArrayLike], name: str = "label") -> pd.DataFrame:
+def scores_by(ledgers: LossesBySeries, labels: Mapping[str, ArrayLike], name: str = "label") -> pd.DataFrame:
     """The overall table for each label. A series has one for each of its ledger's origins, or None."""
     arrays = {series: np.asarray(own) for series, own in labels.items() if series in ledgers}
     distinct = {label for own in arrays.values() for label in pd.unique(own) if not pd.isna(label)}
@@ -45,7 +45,7 @@ def scores_by(ledgers: Ledgers, labels: Mapping[str, ArrayLike], name: str = "la
     return pd.concat(filled, names=[name]).reset_index(name).reset_index(drop=True)
 
 
-def advantage_table(ledgers: Ledgers) -> pd.DataFrame:
+def advantage_table(ledgers: LossesBySeries) -> pd.DataFrame:
     """A row per step, baseline and origin: the pinball loss saved so far, as a share of the baseline's in all.
 
     A line that climbs steadily shows a lasting edge; one jump shows a lucky episode.
@@ -61,7 +61,7 @@ def advantage_table(ledgers: Ledgers) -> pd.DataFrame:
     return _stacked(parts, ["step", "baseline", "origin", "advantage"])
 
 
-def calibration_table(ledgers: Ledgers) -> pd.DataFrame:
+def calibration_table(ledgers: LossesBySeries) -> pd.DataFrame:
     """A row per step, model and level: the share of outcomes below that quantile, which should be the level."""
     parts = []
     for step in all_steps(ledgers):
@@ -82,7 +82,7 @@ def calibration_table(ledgers: Ledgers) -> pd.DataFrame:
     return _stacked(parts, ["step", "model", "level", "share"])
 
 
-def past_forecasts(ledger: Ledger, asset: Asset, step: int) -> pd.DataFrame:
+def past_forecasts(ledger: ForecastLosses, asset: Asset, step: int) -> pd.DataFrame:
     """A row per origin of one series: the median and ranges beside the `actual` price, and both as returns."""
     own = ledger.at(step)
     moves = np.vstack([own.bounds[:2], own.median[:1], own.bounds[2:]]).T
@@ -99,7 +99,7 @@ def past_forecasts(ledger: Ledger, asset: Asset, step: int) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _overall(steps: Iterable[Pool]) -> pd.DataFrame:
+def _overall(steps: Iterable[PooledLosses]) -> pd.DataFrame:
     parts = list(map(_rows, steps))
     rivals = baselines(parts[0]["model"]) if parts else RIVALS
     ratios = [f"vs_{rival}{ending}" for rival in rivals for ending in ("", "_p")]
@@ -112,7 +112,7 @@ def _overall(steps: Iterable[Pool]) -> pd.DataFrame:
     return table
 
 
-def _rows(pool: Pool) -> dict[str, Any]:
+def _rows(pool: PooledLosses) -> dict[str, Any]:
     rows = {
         "step": pool.step,
         "model": pool.models,

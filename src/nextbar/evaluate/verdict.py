@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from nextbar.data.findings import count
-from nextbar.evaluate.ledger import Ledgers
-from nextbar.evaluate.pool import Pool, across_steps, pools
+from nextbar.evaluate.ledger import LossesBySeries
+from nextbar.evaluate.pool import PooledLosses, across_steps, pools
 from nextbar.evaluate.scores import NO_CHANGE
 from nextbar.evaluate.significance import FEWEST_INDEPENDENT, SIGNIFICANCE, holm
 from nextbar.evaluate.tables import baselines
+from nextbar.support.phrases import count
 
 YES, NO, UNKNOWN = "Yes", "No", "Too little data to tell"
 LABELS = {"random_walk": "the random walk", "garch": "GARCH", "ets": "ETS", "theta": "Theta"}
@@ -59,7 +59,7 @@ class Verdict:
         return "\n".join(self.sentences)
 
 
-def judge(ledgers: Ledgers, contenders: int = 1) -> Verdict:
+def judge(ledgers: LossesBySeries, contenders: int = 1) -> Verdict:
     """Of the first model. Where it is one of several `contenders`, each must clear a higher bar."""
     steps, question = pools(ledgers), "Is the forecast any good?"
     if not steps:
@@ -82,7 +82,7 @@ def judge(ledgers: Ledgers, contenders: int = 1) -> Verdict:
     return Verdict(tuple(answers.values()), enough_data=True, **shown)
 
 
-def _direction(steps: list[Pool], level: float) -> Answer:
+def _direction(steps: list[PooledLosses], level: float) -> Answer:
     question = "Can it call the direction?"
     p_values = across_steps([pool.direction.p_above[0] for pool in steps])
     if np.isnan(p_values).all():
@@ -106,7 +106,7 @@ def _direction(steps: list[Pool], level: float) -> Answer:
     return Answer(question, NO, reason)
 
 
-def _against(steps: list[Pool], rival: str, level: float) -> tuple[Answer, bool]:
+def _against(steps: list[PooledLosses], rival: str, level: float) -> tuple[Answer, bool]:
     """The answer, and whether it clearly lost at any step."""
     question, loss = f"Is its range better than {LABELS.get(rival, f'the {rival} baseline')}'s?", "loss"
     if rival == NO_CHANGE:
@@ -139,7 +139,7 @@ def _against(steps: list[Pool], rival: str, level: float) -> tuple[Answer, bool]
     return Answer(question, answer, f"{reason}, which could be luck."), False
 
 
-def _trust(steps: list[Pool]) -> Answer:
+def _trust(steps: list[PooledLosses]) -> Answer:
     """Finding no fault is not enough: the whole confidence interval must lie near the promise."""
     question, sizes = "Can its ranges be trusted?", steps[0].ranges
     tests = [[pool.excess_coverage(size) for size in sizes] for pool in steps]
@@ -180,11 +180,11 @@ def _trust(steps: list[Pool]) -> Answer:
     return Answer(question, _yes(steps, sound) if sound.any() else UNKNOWN, reason)
 
 
-def _yes(steps: list[Pool], chosen: np.ndarray) -> str:
+def _yes(steps: list[PooledLosses], chosen: np.ndarray) -> str:
     return YES if chosen.all() else f"{YES}, {_ahead(steps, chosen)}"
 
 
-def _ahead(steps: list[Pool], chosen: np.ndarray | None = None) -> str:
+def _ahead(steps: list[PooledLosses], chosen: np.ndarray | None = None) -> str:
     """As in "1, 5 and 21 bars ahead"."""
     *others, last = (pool.step for i, pool in enumerate(steps) if chosen is None or chosen[i])
     if len(others) > 3:

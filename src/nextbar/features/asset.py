@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from nextbar.data.history import History
 from nextbar.features import trailing
-from nextbar.features.pattern import Pattern, Schedule
+from nextbar.features.seasonality import Schedule, VolatilitySeasonality
 from nextbar.features.timescales import Timescale
 from nextbar.features.trailing import Floats
 
@@ -35,7 +35,7 @@ class Asset:
     change: Floats  # the move into each bar; NaN for the first
     volatility: Floats  # of `change`, up to and including each bar
     long_run_volatility: Floats
-    pattern: Pattern
+    pattern: VolatilitySeasonality
 
     @classmethod
     def of(cls, history: History, timescale: Timescale, schedule: Schedule | None = None) -> "Asset":
@@ -46,7 +46,7 @@ class Asset:
         additive = (bar - latest_bad < _BARS_WITHOUT_LOGS) | _looks_like_a_rate(history)
         unit = np.where(additive, np.where(typical > 0, typical, 1), np.nan)
         change = _move(trailing.lagged(level), level, unit)
-        pattern = Pattern(history, change, timescale, schedule or Schedule())
+        pattern = VolatilitySeasonality(history, change, timescale, schedule or Schedule())
         shares, unit = map(trailing.compact, (shares, unit))
         return cls(
             history,

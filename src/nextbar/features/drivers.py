@@ -48,7 +48,7 @@ class Covariate:
     def simultaneous(self, prices: Asset) -> Flags:
         """[bar]: whether its value with the same timestamp is shown to be known by then."""
         time, own, timescale = prices.history.time, self.asset.history.time, prices.timescale
-        if self.lag is not None or not timescale.brisk or timescale != self.asset.timescale:
+        if self.lag is not None or not timescale.daily_or_faster or timescale != self.asset.timescale:
             return np.zeros(len(time), bool)
         same = self._same_time(time)
         shared = calendar_hash(time, SHARED_BARS, 0) == calendar_hash(own, SHARED_BARS, 1)[same]
@@ -125,7 +125,7 @@ def column_as_known(asset: Asset, name: str, lag: float | None) -> Floats:
 
 def column_is_late(asset: Asset, name: str) -> Flags:
     """[bar]: a column is known at its own bar's close, unless it moves like a later market or another clock's."""
-    if not asset.timescale.brisk or name in ROLES or name not in asset.history.others:
+    if not asset.timescale.daily_or_faster or name in ROLES or name not in asset.history.others:
         return np.zeros(len(asset), bool)
     values = asset.history.others[name]
     evidence = LeadLag.of(innovations(asset.level), innovations(values))

@@ -5,8 +5,8 @@ Results show as a gap on heavy volume, and tend to come on the same weekday 13 o
 
 import numpy as np
 
-from nextbar.features.scale import Scale
 from nextbar.features.trailing import Floats, average, lagged
+from nextbar.features.volatility import VolatilityForecast
 
 _QUARTER = 61  # bars
 # Days back, and how much a result on that day says about one now.
@@ -17,7 +17,7 @@ _ECHOES = {
 _MONTH = 30  # days
 
 
-def earnings_rhythm(scale: Scale) -> dict[str, Floats]:
+def earnings_rhythm(scale: VolatilityForecast) -> dict[str, Floats]:
     asset, usual = scale.asset, lagged(scale.usual)
     history = asset.history
     traded = np.log(history.volume / asset.shares)

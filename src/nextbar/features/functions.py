@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nextbar.errors import InputError, LookAheadError
 from nextbar.features.asset import Asset
 from nextbar.features.drivers import column_as_known, driver_columns
 from nextbar.features.groups import Columns, Group, View
 from nextbar.features.trailing import Floats, average
+from nextbar.support.errors import InputError, LookAheadError
 
 _PANEL_CUTS, _MOST_CUTS, _FEWEST_CUTS = 240, 48, 8  # in all, and for each series and column
 _GOLDEN_RATIO = 0.618034  # its multiples spread any number of first cuts evenly

@@ -8,8 +8,8 @@ import pandas as pd
 
 from nextbar.features.asset import Asset
 from nextbar.features.earnings import earnings_rhythm
-from nextbar.features.scale import Scale
 from nextbar.features.trailing import Floats, average, lagged
+from nextbar.features.volatility import VolatilityForecast
 
 Columns = dict[str, Floats]
 
@@ -17,7 +17,7 @@ Columns = dict[str, Floats]
 class View:
     """One series, as a group of features sees it."""
 
-    def __init__(self, scale: Scale, market: Callable[[], Floats]) -> None:
+    def __init__(self, scale: VolatilityForecast, market: Callable[[], Floats]) -> None:
         self.scale, self.asset, self.market = scale, scale.asset, market
         self.history, self.timescale = self.asset.history, self.asset.timescale
         self.usual = scale.usual
@@ -139,7 +139,7 @@ def calendar(view: View) -> Columns:
             for name, value in _season(view.asset.change, view.timescale.season).items()
         }
     day = view.history.time.astype("datetime64[D]").astype(np.int64)
-    if not view.timescale.brisk:
+    if not view.timescale.daily_or_faster:
         return {
             "year_sine": np.sin(2 * np.pi * day / 365.25),
             "year_cosine": np.cos(2 * np.pi * day / 365.25),

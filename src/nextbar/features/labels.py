@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nextbar.engine.sampling import NEVER
 from nextbar.features.asset import Asset
-from nextbar.features.scale import Scale
-
-NEVER = np.iinfo(np.int64).max
+from nextbar.features.volatility import VolatilityForecast
 
 
 class Labels(NamedTuple):
@@ -27,7 +26,7 @@ def known_at(asset: Asset, bars: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.append(asset.history.time.view(np.int64), NEVER)[np.minimum(bars, len(asset))]
 
 
-def scaled_moves(scale: Scale, steps: Sequence[int]) -> Labels:
+def scaled_moves(scale: VolatilityForecast, steps: Sequence[int]) -> Labels:
     """The move at each step, then the next bar's size by its range, all against the trailing guess."""
     asset, origins = scale.asset, np.arange(len(scale.size))
     guess = scale.ahead(origins, steps)

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from nextbar.features.scale import Scale
+from nextbar.features.volatility import VolatilityForecast
 
 
-def long_range(scale: Scale) -> NDArray[np.float32]:
+def long_range(scale: VolatilityForecast) -> NDArray[np.float32]:
     """[bar input]: momentum, and the distance from the mean, over 3, 6 and 12 default horizons."""
     path, columns = pd.Series(np.nancumsum(scale.asset.change)), []
     for horizons in (3, 6, 12):

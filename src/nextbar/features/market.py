@@ -31,9 +31,9 @@ def market_means(
     stacked, ends = np.nan_to_num(np.concatenate(values)), np.cumsum([len(time) for time in times])[:-1]
     dates, date, on_date = np.unique(np.concatenate(times), return_inverse=True, return_counts=True)
     # Weekly dates agree across all markets, yet a fifth of the week may not be shared.
-    group = _groups(times, SHARED_BARS if timescale.brisk else 2 if timescale.slow else len(dates))
+    group = _groups(times, SHARED_BARS if timescale.daily_or_faster else 2 if timescale.slow else len(dates))
     in_step = np.ones(len(stacked), bool)
-    if timescale.brisk and len(times) > 1:
+    if timescale.daily_or_faster and len(times) > 1:
         in_step = _in_step(times, stacked[:, 0].clip(-3, 3), unknown_clock)
     peers = np.bincount(group, in_step)[group]
     together = in_step & (peers >= np.minimum(_FEWEST_PEERS, on_date[date]))

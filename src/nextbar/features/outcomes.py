@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from nextbar.engine.cpu.jit import kernel
 from nextbar.features.asset import Asset
 from nextbar.features.labels import Labels, known_at
-from nextbar.features.scale import Scale
+from nextbar.features.volatility import VolatilityForecast
+from nextbar.support.jit import kernel
 
 _TOLERANCE = 0.65  # how far a close may stray from a segment, in usual moves over the default horizon
 _LONGEST_SEGMENT = 3  # default horizons
@@ -42,7 +42,7 @@ def realised_volatility(asset: Asset, steps: Sequence[int]) -> Labels:
     return _dated(asset, np.sqrt(np.maximum(means, 0)), np.array(steps))
 
 
-def next_segment(scale: Scale) -> Labels:
+def next_segment(scale: VolatilityForecast) -> Labels:
     """The move per bar and the length of the straight trend that starts at each close.
 
     A line is drawn to each later close in turn, until some close between strays too far from it. The trend

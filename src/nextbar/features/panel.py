@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextbar.data.history import History
-from nextbar.errors import InputError
 from nextbar.features.asset import Asset
 from nextbar.features.groups import DEFAULT_GROUPS, Group, View
 from nextbar.features.market import Market, market_means
-from nextbar.features.pattern import Schedule
-from nextbar.features.scale import Scale
+from nextbar.features.seasonality import Schedule
 from nextbar.features.timescales import Timescale
+from nextbar.features.volatility import VolatilityForecast
+from nextbar.support.errors import InputError
 
 _LIMIT = 6.0
 
@@ -72,9 +72,9 @@ class Panel:
         return dict(zip(self.series, firsts.tolist(), strict=False))
 
     @cached_property
-    def scales(self) -> dict[str, Scale]:
+    def scales(self) -> dict[str, VolatilityForecast]:
         ranges = "ranges" in self.groups
-        scales = {name: Scale.of(asset, ranges) for name, asset in self.series.items()}
+        scales = {name: VolatilityForecast.of(asset, ranges) for name, asset in self.series.items()}
         for rival in filter(None, (group.volatility for group in self.groups.values())):
             scales = {name: scale.mixed_with(rival(scale.asset)) for name, scale in scales.items()}
         return scales
@@ -119,7 +119,7 @@ class Panel:
 class ScaledPanel(Panel):
     """A panel that is given its scales, which another has already worked out."""
 
-    scales: dict[str, Scale] = field()
+    scales: dict[str, VolatilityForecast] = field()
 
 
 @dataclass(frozen=True)

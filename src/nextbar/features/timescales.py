@@ -21,7 +21,7 @@ class Timescale:
         return 3 * self.warm_up + 4 * horizon
 
     @property
-    def brisk(self) -> bool:
+    def daily_or_faster(self) -> bool:
         """Daily or faster: the last few bars say a lot about the size of the next move."""
         return self.unit in ("intraday", "daily")
 

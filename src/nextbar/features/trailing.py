@@ -7,7 +7,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from nextbar.engine.cpu.jit import kernel
+from nextbar.support.jit import kernel
 
 Floats = NDArray[np.float64]
 

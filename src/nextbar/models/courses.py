@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from nextbar.engine.devices import choose_device
 from nextbar.engine.threads import map_groups
 from nextbar.engine.training import Trained
-from nextbar.errors import InputError
 from nextbar.features.panel import Panel
-from nextbar.models.devices import choose_device
 from nextbar.models.ensemble import Ensemble
 from nextbar.models.lessons import Course, Lesson
 from nextbar.models.protocol import Fold, State
 from nextbar.models.trainer import Member, Trainer
-from nextbar.progress import track
-from nextbar.workers import on_cluster, spread
+from nextbar.support.errors import InputError
+from nextbar.support.parallel import on_cluster, spread
+from nextbar.support.progress import track
 
 logger = logging.getLogger(__name__)
 

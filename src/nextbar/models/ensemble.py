@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from nextbar.engine.classes import ClassHead
+from nextbar.engine.devices import choose_device
+from nextbar.engine.heads.classes import ClassHead
+from nextbar.engine.heads.quantiles import QuantileHead
 from nextbar.engine.population import Architecture
-from nextbar.engine.quantiles import QuantileHead
 from nextbar.engine.sampling import Rows, Windows
 from nextbar.features.labels import Labels
 from nextbar.features.panel import Panel
-from nextbar.models.devices import choose_device
 from nextbar.models.prediction import mean_prediction
 from nextbar.models.protocol import Origins, State
 from nextbar.settings import Settings

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from nextbar.engine.quantiles import QuantileHead, Response
+from nextbar.engine.heads.quantiles import OutputSpec, QuantileHead
 from nextbar.features.labels import Labels, scaled_moves
 from nextbar.features.panel import Panel
 from nextbar.features.timescales import Timescale
@@ -61,7 +61,7 @@ class Networks:
         return (centre + spread * shape) * scales[..., None].astype(np.float32)
 
 
-def _move_response(step: int, timescale: Timescale) -> Response:
+def _move_response(step: int, timescale: Timescale) -> OutputSpec:
     """Outcomes of long steps overlap and are easily memorised, so they mostly follow the shared output."""
     freedom = _FREEDOM * step**0.15  # tails thin as moves add up
     shape = 1.21 * stdtrit(freedom, LEVELS) / stdtrit(freedom, 0.9)
@@ -69,7 +69,7 @@ def _move_response(step: int, timescale: Timescale) -> Response:
         shape += (
             timescale.drift * step**0.5 - _SKEW * min(step, 21) ** 0.33 * (np.abs(shape) ** 1.3 - 0.7) / 2
         )
-    return Response(
+    return OutputSpec(
         tuple(shape),
         importance=1 / step,
         centre_gain=0,  # the shortcut moves the centre: here even a tenth of the gain fits noise
@@ -79,10 +79,10 @@ def _move_response(step: int, timescale: Timescale) -> Response:
     )
 
 
-def _size_response() -> Response:
+def _size_response() -> OutputSpec:
     """The next bar's log variance by its range: never shown, but it teaches volatility with far less noise."""
     shape = tuple(0.75 * NormalDist().inv_cdf(level) for level in LEVELS)
-    return Response(shape, _SIZE_IMPORTANCE, centre_gain=0, scale_gain=0, shared_centre=2, shape_gain=2)
+    return OutputSpec(shape, _SIZE_IMPORTANCE, centre_gain=0, scale_gain=0, shared_centre=2, shape_gain=2)
 
 
 def between_steps(values: NDArray[Any], known: Sequence[int], wanted: Sequence[int]) -> NDArray[np.float32]:

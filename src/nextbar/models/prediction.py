@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from nextbar.engine.population import Architecture, Population
 from nextbar.engine.sampling import Windows
 from nextbar.engine.threads import map_groups, within_quota
-from nextbar.errors import InputError
 from nextbar.features.panel import Panel
 from nextbar.models.protocol import Origins, State
+from nextbar.support.errors import InputError
 
 WINDOWS_AT_ONCE = 64
 

@@ -12,10 +12,10 @@ from nextbar.engine.population import Population, affine, random_stream
 from nextbar.engine.recurrence import reversed_in_time
 from nextbar.engine.sampling import Batch
 from nextbar.engine.stopping import EarlyStopping, StopRule, after
+from nextbar.engine.tensorboard import TensorBoardLogger, run_name, unseen
 from nextbar.engine.training import Trained, evaluate, train
 from nextbar.features.panel import Panel
 from nextbar.models.lessons import Course, Lesson
-from nextbar.models.logbook import Logbook, run_name, unseen
 from nextbar.models.shortcut import Shortcut
 
 
@@ -33,7 +33,7 @@ class Trainer:
         self.design = ensemble.architecture(panel, len(panel.series))
         self.windows = ensemble.windows(panel, course.labels)
         title = ensemble.name.rstrip("/") or "nextbar"
-        self.logbook = Logbook(
+        self.logbook = TensorBoardLogger(
             ensemble.settings.tensorboard, title, list(panel.series), ensemble.head.predict
         )
 

@@ -16,7 +16,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
-from nextbar.errors import InputError
+from nextbar.support.errors import InputError
 
 FORMAT = 1
 

@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 from nextbar.features.timescales import Timescale
-from nextbar.models.ets import Ets
-from nextbar.models.garch import Garch
-from nextbar.models.linear import Linear
+from nextbar.models.baselines.ets import Ets
+from nextbar.models.baselines.garch import Garch
+from nextbar.models.baselines.linear import Linear
+from nextbar.models.baselines.random_walk import RandomWalk
+from nextbar.models.baselines.theta import Theta
 from nextbar.models.networks import Networks
 from nextbar.models.protocol import Model
-from nextbar.models.random_walk import RandomWalk
-from nextbar.models.theta import Theta
 from nextbar.pipeline.blending import Blender, Pace
 from nextbar.pipeline.plan import Plan
 from nextbar.settings import Settings

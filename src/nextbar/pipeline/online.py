@@ -9,8 +9,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from nextbar.engine.cpu.jit import dense_floats, kernel
 from nextbar.settings import LEVELS
+from nextbar.support.jit import dense_floats, kernel
 
 _LEVELS = np.array(LEVELS)
 _MEDIAN = LEVELS.index(0.5)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextbar.data.findings import count, format_times
-from nextbar.errors import InputError
 from nextbar.features.panel import Panel
 from nextbar.models.protocol import Fold
 from nextbar.settings import Settings
+from nextbar.support.errors import InputError
+from nextbar.support.phrases import count, format_times
 
 MOST_FOLDS = 2000
 _UNSCORED = 0.4  # by default the backtest starts at the last refit within this share of the history

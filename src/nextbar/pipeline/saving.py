@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from nextbar.errors import InputError
 from nextbar.features.timescales import TIMESCALES
 from nextbar.models.protocol import Fold
 from nextbar.pipeline.archive import Arrays, damaged, read_archive, write_archive
@@ -15,6 +14,7 @@ from nextbar.pipeline.lineup import Lineup
 from nextbar.pipeline.live import Live, Mark
 from nextbar.pipeline.walk_forward import Fitted
 from nextbar.settings import Settings, make_settings
+from nextbar.support.errors import InputError
 
 _KIND = "forecaster"
 # Where and how a model was trained, or what it was trained on: a later forecast brings its own.

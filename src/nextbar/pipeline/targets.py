@@ -15,7 +15,7 @@ from nextbar.models.targets.base import Array, Columns, Target
 from nextbar.pipeline.blocks import origins_in_blocks
 from nextbar.pipeline.lineup import Lineup
 from nextbar.pipeline.walk_forward import Fitted, fit_folds, in_force
-from nextbar.progress import track
+from nextbar.support.progress import track
 
 
 @dataclass(frozen=True)

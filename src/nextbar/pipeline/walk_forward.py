@@ -9,8 +9,8 @@ from nextbar.features.panel import Panel
 from nextbar.models.protocol import Fold, Model, Origins, Quantiles, State
 from nextbar.pipeline.blending import Blender
 from nextbar.pipeline.blocks import Block, origins_in_blocks
-from nextbar.progress import track
-from nextbar.workers import on_cluster, spread
+from nextbar.support.parallel import on_cluster, spread
+from nextbar.support.progress import track
 
 
 @dataclass(frozen=True)

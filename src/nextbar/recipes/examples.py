@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nextbar.data.findings import count
 from nextbar.data.history import History
 from nextbar.engine.sampling import Rows
-from nextbar.errors import InputError
 from nextbar.features.trailing import Floats
 from nextbar.recipes.scaling import MinMax, Scaler
+from nextbar.support.errors import InputError
+from nextbar.support.phrases import count
 
 Indices = NDArray[np.int64]
 

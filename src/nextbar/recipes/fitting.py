@@ -8,22 +8,21 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nextbar.engine.losses import squared_error
+from nextbar.engine.devices import choose_device
+from nextbar.engine.heads.squared_error import squared_error
 from nextbar.engine.optimisers import Optimiser, Schedule
 from nextbar.engine.population import Architecture, Population, random_stream
-from nextbar.engine.sampling import Batch, Windows
+from nextbar.engine.sampling import NEVER, Batch, Windows
 from nextbar.engine.stopping import after, loss_below
+from nextbar.engine.tensorboard import TensorBoardLogger
 from nextbar.engine.threads import map_groups
 from nextbar.engine.training import Observer, Step, Trained, train
-from nextbar.errors import InputError
-from nextbar.features.labels import NEVER
-from nextbar.models.devices import choose_device
-from nextbar.models.logbook import Logbook
-from nextbar.progress import track
 from nextbar.recipes.examples import Examples, Indices
 from nextbar.recipes.line import Line
 from nextbar.recipes.network import Network
 from nextbar.recipes.weights import Initialiser
+from nextbar.support.errors import InputError
+from nextbar.support.progress import track
 
 _HELD_OUT = 2048  # examples scored for the training logs, at most
 _PROGRESS_EVERY = 10
@@ -63,13 +62,13 @@ class Trainer:
     seed: int = 0
     device: str = "auto"
 
-    def fit(self, *lessons: Lesson, logbook: Logbook | None = None) -> list[Fit]:
+    def fit(self, *lessons: Lesson, logbook: TensorBoardLogger | None = None) -> list[Fit]:
         """One network for each lesson, side by side on the cores."""
         if not all(len(lesson.training) for lesson in lessons):
             raise InputError(
                 "no whole example comes before the test.\nTrain on more bars, or use fewer steps."
             )
-        device, book = choose_device(self.device), logbook or Logbook(None, "")
+        device, book = choose_device(self.device), logbook or TensorBoardLogger(None, "")
         kind = Line if Line.suits(self.design, device) else Population
         advance = track("Training", self.steps * len(lessons))
 

@@ -15,8 +15,8 @@ import pandas as pd
 from nextbar.data.prices import Prices
 from nextbar.engine.cells import CELLS
 from nextbar.engine.population import Architecture
+from nextbar.engine.tensorboard import TensorBoardLogger
 from nextbar.engine.training import Step
-from nextbar.models.logbook import Logbook
 from nextbar.recipes import plots
 from nextbar.recipes.examples import Examples, Series
 from nextbar.recipes.fitting import Lesson, Trainer
@@ -67,7 +67,9 @@ def train(data: Data, settings: HouseRnn, run: Run) -> Model:
     lessons += [
         Lesson(whole, whole.ends, name=f"run-{n}", observers=[own]) for n, own in enumerate(milestones, 1)
     ]
-    fits = trainer(settings, run.device).fit(*lessons, logbook=Logbook(run.tensorboard, "house-rnn"))
+    fits = trainer(settings, run.device).fit(
+        *lessons, logbook=TensorBoardLogger(run.tensorboard, "house-rnn")
+    )
 
     networks, runs = {"test": fits[0].network}, []
     for number, (fit, own) in enumerate(zip(fits[1:], milestones, strict=True), 1):

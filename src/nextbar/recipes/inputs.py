@@ -9,17 +9,17 @@ import pandas as pd
 import pyarrow as pa
 
 from nextbar.api.reading import load_prices
-from nextbar.data.findings import count, some
-from nextbar.data.grid import Grid, as_text
-from nextbar.data.numbers import decimal_mark, is_missing, parse_numbers, unclear_cell
-from nextbar.data.options import ReadOptions
+from nextbar.data.parse.grid import Grid, as_text
+from nextbar.data.parse.numbers import decimal_mark, is_missing, parse_numbers, unclear_cell
+from nextbar.data.parse.sources import open_source
 from nextbar.data.prices import Prices
+from nextbar.data.read_options import ReadOptions
 from nextbar.data.reader import load
-from nextbar.data.sources import open_source
-from nextbar.errors import InputError
 from nextbar.features.trailing import Floats
-from nextbar.options import flag, validate
 from nextbar.recipes.examples import Series
+from nextbar.support.errors import InputError
+from nextbar.support.options import flag, validate
+from nextbar.support.phrases import count, some
 
 logger = logging.getLogger(__name__)
 

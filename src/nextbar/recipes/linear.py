@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nextbar.data.findings import count
 from nextbar.data.prices import Prices
 from nextbar.engine.population import Architecture, random_stream
+from nextbar.engine.tensorboard import TensorBoardLogger
 from nextbar.engine.training import Step
-from nextbar.errors import InputError
 from nextbar.features.trailing import Floats
-from nextbar.models.logbook import Logbook
 from nextbar.recipes import plots
 from nextbar.recipes.examples import Examples, Series
 from nextbar.recipes.fitting import Lesson, Trainer, by_epoch
@@ -26,6 +24,8 @@ from nextbar.recipes.scaling import MinMax
 from nextbar.recipes.scoring import assess
 from nextbar.recipes.settings import Linear, Run
 from nextbar.recipes.weights import Weights, keras
+from nextbar.support.errors import InputError
+from nextbar.support.phrases import count
 
 DESIGN = Architecture(1, 1, layers=0)  # its weights are the slope, then the intercept
 LABELS = {"sgd": "SGD", "adam": "Adam", "least_squares": "Least squares"}
@@ -82,7 +82,7 @@ def train(data: Data, settings: Linear, run: Run) -> Model:
     of_x, of_y = (_standard(values[:known]) if rescaled else MinMax() for values in (data.x, data.y))
     lesson = pairs(of_x.scale(data.x), of_y.scale(data.y), known)
 
-    logbook, networks, curves, lines = Logbook(run.tensorboard, "linear"), {}, {}, {}
+    logbook, networks, curves, lines = TensorBoardLogger(run.tensorboard, "linear"), {}, {}, {}
     for rule in ("sgd", "adam") if settings.optimizer == "both" else (settings.optimizer,):
         own = trainer(settings, rule, lesson, run.device)
         path = _Path(own.steps)

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextbar.engine.population import Architecture
-from nextbar.errors import InputError
-from nextbar.options import validate
 from nextbar.pipeline.archive import damaged, read_archive, write_archive
 from nextbar.recipes.network import Network
 from nextbar.recipes.scaling import SCALERS
 from nextbar.recipes.settings import SETTINGS
 from nextbar.recipes.weights import from_named, to_named
+from nextbar.support.errors import InputError
+from nextbar.support.options import validate
 from nextbar.support.ownership import MODEL
 from nextbar.support.writing import write_file
 

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from nextbar.engine.population import Architecture, Population
 from nextbar.engine.sampling import Batch, Windows
 from nextbar.engine.threads import map_groups
-from nextbar.errors import InputError
 from nextbar.features.trailing import Floats
 from nextbar.recipes.examples import Examples, Indices, Series
 from nextbar.recipes.scaling import Scaler
 from nextbar.recipes.weights import Weights, to_named
+from nextbar.support.errors import InputError
 
 _AT_ONCE = 128
 

@@ -10,8 +10,8 @@ from nextbar.data.history import stamped
 from nextbar.features.trailing import Floats
 from nextbar.recipes.examples import Series
 from nextbar.recipes.scoring import Assessment
-from nextbar.report.recipe_charts import Panel, chart
-from nextbar.report.theme import BLUE, GREEN, GREY, INK, ORANGE, PALETTE, band, dots, line
+from nextbar.report.charts.recipe_charts import Panel, chart
+from nextbar.report.charts.theme import BLUE, GREEN, GREY, INK, ORANGE, PALETTE, band, dots, line
 
 _LATEST = 200  # predictions in a close-up
 _MOST_DOTS = 5000

@@ -12,7 +12,7 @@ import pandas as pd
 
 from nextbar.recipes.model import Model
 from nextbar.recipes.scoring import LABELS, Assessment
-from nextbar.report.files import write_csv, write_json
+from nextbar.support.serialise import write_csv, write_json
 from nextbar.support.writing import Writer, write_folder
 
 MODEL_FILE = "model.nextbar"
@@ -74,7 +74,7 @@ class Result:
 
     def save(self, folder: str | Path) -> None:
         """Write summary.json, report.html, model.nextbar and, for prices, predictions.csv and forecast.csv."""
-        from nextbar.report.recipe_page import render_recipe
+        from nextbar.report.html.recipe_page import render_recipe
 
         page = render_recipe(
             f"{self.model.recipe} on {self.subject}", self.verdict, self.shown_tables, self.plots

@@ -5,13 +5,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from nextbar.data.options import ReadOptions
-from nextbar.data.sources import input_files
-from nextbar.errors import InputError
-from nextbar.options import flag, take, validate
+from nextbar.data.parse.sources import input_files
+from nextbar.data.read_options import ReadOptions
 from nextbar.recipes.model import Model
 from nextbar.recipes.result import MODEL_FILE, Result
 from nextbar.recipes.settings import SETTINGS, Run
+from nextbar.support.errors import InputError
+from nextbar.support.options import flag, take, validate
 
 
 def run(name: str, prices: Any = None, *, model: str | Path | Model | None = None, **options: Any) -> Result:

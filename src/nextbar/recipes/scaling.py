@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from nextbar.errors import InputError
 from nextbar.features.trailing import Floats
+from nextbar.support.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from nextbar.api.forecaster import Forecaster
-from nextbar.data.findings import count
 from nextbar.data.history import stamped
 from nextbar.data.prices import Prices
-from nextbar.errors import InputError
 from nextbar.recipes.examples import Examples, Indices, Series
 from nextbar.recipes.model import Model
 from nextbar.recipes.network import Network
 from nextbar.recipes.settings import Run
+from nextbar.support.errors import InputError
+from nextbar.support.phrases import count
 
 logger = logging.getLogger(__name__)
 

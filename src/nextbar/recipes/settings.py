@@ -5,8 +5,8 @@ from datetime import date
 from pathlib import Path
 from typing import Any, Literal
 
-from nextbar.options import option
 from nextbar.settings import LONGEST_HORIZON
+from nextbar.support.options import option
 
 
 def _count(default: int | None, description: str, most: int, least: int = 1) -> Any:

@@ -8,13 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nextbar.data.findings import count
-from nextbar.data.options import ReadOptions
 from nextbar.data.prices import Prices
+from nextbar.data.read_options import ReadOptions
 from nextbar.data.selection import within_dates
 from nextbar.engine.population import Architecture
-from nextbar.errors import InputError
-from nextbar.models.logbook import Logbook
+from nextbar.engine.tensorboard import TensorBoardLogger
 from nextbar.recipes import plots
 from nextbar.recipes.examples import Examples, Series
 from nextbar.recipes.fitting import Lesson, Trainer, by_epoch
@@ -25,6 +23,8 @@ from nextbar.recipes.scaling import MinMax
 from nextbar.recipes.scoring import assess
 from nextbar.recipes.settings import Run, StackedLstm
 from nextbar.recipes.weights import keras
+from nextbar.support.errors import InputError
+from nextbar.support.phrases import count
 
 logger = logging.getLogger(__name__)
 
@@ -114,7 +114,7 @@ def train(data: Data, settings: StackedLstm, run: Run) -> Model:
     if not len(lesson.held_out):
         raise InputError("no bar is left for the test.\nChoose an earlier --train-until.")
     (fit,) = trainer(settings, lesson, run.device).fit(
-        lesson, logbook=Logbook(run.tensorboard, "stacked-lstm")
+        lesson, logbook=TensorBoardLogger(run.tensorboard, "stacked-lstm")
     )
     facts = {
         "column": data.column,

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nextbar.api.reading import load_prices
-from nextbar.data.findings import some
 from nextbar.data.prices import Prices
 from nextbar.engine.optimisers import decay_by_epoch
 from nextbar.engine.population import Architecture
+from nextbar.engine.tensorboard import TensorBoardLogger
 from nextbar.engine.training import Step
-from nextbar.models.logbook import Logbook
 from nextbar.recipes import plots
 from nextbar.recipes.examples import Examples, Series, bars_needed
 from nextbar.recipes.fitting import Lesson, Trainer, by_epoch
@@ -24,6 +23,7 @@ from nextbar.recipes.scaling import Relative
 from nextbar.recipes.scoring import assess
 from nextbar.recipes.settings import Run, WindowLstm
 from nextbar.recipes.weights import Weights, from_named, tensorflow, to_named
+from nextbar.support.phrases import some
 
 logger = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ def train(data: Data, settings: WindowLstm, run: Run) -> Model:
     examples = Examples(data.series, Relative() if settings.normalize else None, settings.num_steps, size)
     cutoff = examples.cutoff(settings.test_ratio)
     lesson = Lesson(examples, examples.until(cutoff), examples.after(cutoff))
-    logbook = Logbook(run.tensorboard, "window-lstm", [own.name for own in data.series])
+    logbook = TensorBoardLogger(run.tensorboard, "window-lstm", [own.name for own in data.series])
     own = trainer(settings, lesson, run.device)
     mean = _MeanWeights(own.steps - lesson.epoch_steps(settings.batch_size))
     (fit,) = own.fit(replace(lesson, observers=[mean]), logbook=logbook)

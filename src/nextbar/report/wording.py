@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from nextbar.data.findings import count, some
 from nextbar.evaluate.importance import Importance
-from nextbar.evaluate.ledger import Ledger
+from nextbar.evaluate.ledger import ForecastLosses
 from nextbar.evaluate.significance import SIGNIFICANCE
+from nextbar.support.phrases import count, some
 
 _MODELS = {
     "nextbar": "nextbar",
@@ -46,7 +46,7 @@ def span(step: int, unit: str) -> str:
     return count(step, _PERIODS.get(unit, "bar"))
 
 
-def returns_sentence(own: Ledger) -> str:
+def returns_sentence(own: ForecastLosses) -> str:
     predicted, actual = own.median[0], own.outcome
     if len(own) < 3 or not np.ptp(predicted) or not np.ptp(actual):
         return ""

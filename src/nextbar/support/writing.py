@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from nextbar.errors import InputError
+from nextbar.support.errors import InputError
 from nextbar.support.ownership import (
     CHECKSUMS,
     Format,

@@ -6,10 +6,10 @@ import torch
 from torch.autograd.function import once_differentiable
 
 from nextbar.engine.cpu.buffers import empty, in_whole_vectors
-from nextbar.engine.cpu.jit import floats, kernel
 from nextbar.engine.cpu.layout import copy_into, scratch
 from nextbar.engine.cpu.matmul import matmul
 from nextbar.engine.cpu.vectors import padded
+from nextbar.support.jit import floats, kernel
 
 
 class Affine(torch.autograd.Function):

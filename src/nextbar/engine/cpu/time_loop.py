@@ -17,10 +17,10 @@ import numba
 from numba.extending import intrinsic
 
 from nextbar.engine.cells import CELLS
-from nextbar.engine.cpu.jit import floats, kernel
 from nextbar.engine.cpu.layout import clear, copy_into, scratch, transpose_into
 from nextbar.engine.cpu.matmul import matmul
 from nextbar.engine.cpu.vectors import LANES, Emitter, Grid, emitted
+from nextbar.support.jit import floats, kernel
 
 # x [M T B F], lengths [M B], w_input [M G*H F], w_hidden [M G*H H], biases [M 2 G*H],
 # states [M S T+1 B P], kept [M T B *]

@@ -20,7 +20,7 @@ class Pinball(torch.autograd.Function):
         shape: torch.Tensor,  # [member target level]
         targets: torch.Tensor,  # [member step sequence target]
         levels: torch.Tensor,
-        gains: torch.Tensor,  # [target field]: the fields of `Response` after its shape
+        gains: torch.Tensor,  # [target field]: the fields of `OutputSpec` after its shape
     ) -> torch.Tensor:
         (members, steps, batch, width), count = outputs.shape, targets.shape[3]
         d_outputs, d_shape = outputs.new_zeros(outputs.shape), shape.new_empty(shape.shape)

@@ -1,6 +1,5 @@
 """What can be forecast beside the close. To add a target, write its class and list it here."""
 
-from nextbar.errors import InputError
 from nextbar.features.panel import Panel
 from nextbar.models.targets.base import Target
 from nextbar.models.targets.candle import Candle
@@ -8,6 +7,7 @@ from nextbar.models.targets.segment import Segment
 from nextbar.models.targets.trend import Trend
 from nextbar.models.targets.volatility import Volatility
 from nextbar.settings import Settings
+from nextbar.support.errors import InputError
 
 TARGETS: dict[str, type[Target]] = {kind.name: kind for kind in (Candle, Trend, Segment, Volatility)}
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from nextbar.features.asset import Asset
 from nextbar.features.labels import Labels
 from nextbar.features.panel import Panel
-from nextbar.features.scale import Scale
+from nextbar.features.volatility import VolatilityForecast
 from nextbar.models.lessons import Course
 from nextbar.models.protocol import Fold, Origins, State
 from nextbar.settings import Settings
@@ -43,11 +43,11 @@ class Target(ABC):
         self.panel, self.timescale = panel, panel.timescale
 
     @abstractmethod
-    def label(self, scale: Scale) -> Labels:
+    def label(self, scale: VolatilityForecast) -> Labels:
         """[bar part]: what followed each bar of one series."""
 
     @abstractmethod
-    def units(self, scale: Scale, origins: Array) -> Array:
+    def units(self, scale: VolatilityForecast, origins: Array) -> Array:
         """[origin part]: the size to expect of each label, as known at the origin."""
 
     @abstractmethod

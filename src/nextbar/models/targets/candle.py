@@ -2,27 +2,29 @@
 
 import numpy as np
 
-from nextbar.data.findings import some
-from nextbar.engine.quantiles import Response
-from nextbar.errors import InputError
+from nextbar.engine.heads.quantiles import OutputSpec
 from nextbar.features.asset import Asset
 from nextbar.features.labels import Labels
 from nextbar.features.outcomes import next_candle
 from nextbar.features.panel import Panel
-from nextbar.features.scale import Scale
+from nextbar.features.volatility import VolatilityForecast
 from nextbar.models.targets.base import Array, Columns, per_cent
 from nextbar.models.targets.ranged import HALF_NORMAL, NORMAL, RangedTarget, with_ranges
 from nextbar.settings import Settings
+from nextbar.support.errors import InputError
+from nextbar.support.phrases import some
 
 
 class Candle(RangedTarget):
     name, baseline = "candle", "past_candles"
     parts, steps = ("open", "high", "low", "close"), (1,)
     responses = (
-        Response(tuple(0.5 * NORMAL), centre_gain=0.1, scale_gain=0.5, shared_scale=1, shape_gain=0.2),
-        Response(tuple(HALF_NORMAL), centre_gain=0.05, scale_gain=0.2, shared_scale=1, shape_gain=0.2),
-        Response(tuple(-HALF_NORMAL[::-1]), centre_gain=0.05, scale_gain=0.2, shared_scale=1, shape_gain=0.2),
-        Response(tuple(NORMAL), centre_gain=0, scale_gain=0.1, shared_scale=1, shape_gain=0.2),
+        OutputSpec(tuple(0.5 * NORMAL), centre_gain=0.1, scale_gain=0.5, shared_scale=1, shape_gain=0.2),
+        OutputSpec(tuple(HALF_NORMAL), centre_gain=0.05, scale_gain=0.2, shared_scale=1, shape_gain=0.2),
+        OutputSpec(
+            tuple(-HALF_NORMAL[::-1]), centre_gain=0.05, scale_gain=0.2, shared_scale=1, shape_gain=0.2
+        ),
+        OutputSpec(tuple(NORMAL), centre_gain=0, scale_gain=0.1, shared_scale=1, shape_gain=0.2),
     )
 
     def __init__(self, settings: Settings, panel: Panel) -> None:
@@ -34,10 +36,10 @@ class Candle(RangedTarget):
                 "Use prices that have all three, or leave out candle."
             )
 
-    def label(self, scale: Scale) -> Labels:
+    def label(self, scale: VolatilityForecast) -> Labels:
         return next_candle(scale.asset)
 
-    def units(self, scale: Scale, origins: Array) -> Array:
+    def units(self, scale: VolatilityForecast, origins: Array) -> Array:
         return scale.ahead(origins, (1,))
 
     def valid(self, forecasts: Array) -> Array:

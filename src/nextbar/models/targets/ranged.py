@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
-from nextbar.engine.quantiles import QuantileHead, Response
+from nextbar.engine.heads.quantiles import OutputSpec, QuantileHead
 from nextbar.features.labels import Labels, scaled_moves
 from nextbar.models.ensemble import Ensemble
 from nextbar.models.lessons import Course
@@ -25,12 +25,12 @@ _MEDIAN = LEVELS.index(0.5)
 _RANGES = {80: (1, -2), 95: (0, -1)}  # positions among the levels
 _DOUBT = 5.0  # outcomes before the past counts as much as the textbook shape
 _SMALLEST_SPREAD, _EXTREME = 0.01, 10.0
-_SIZE = Response(tuple(0.75 * NORMAL), 0.4, centre_gain=0, scale_gain=0, shared_centre=2, shape_gain=1)
+_SIZE = OutputSpec(tuple(0.75 * NORMAL), 0.4, centre_gain=0, scale_gain=0, shared_centre=2, shape_gain=1)
 
 
 class RangedTarget(Target):
     score = "pinball"
-    responses: tuple[Response, ...]  # by part; a shape is the textbook one, in the part's units
+    responses: tuple[OutputSpec, ...]  # by part; a shape is the textbook one, in the part's units
 
     @cached_property
     def ensemble(self) -> Ensemble:
@@ -92,7 +92,7 @@ class RangedTarget(Target):
         return Shortcut(slopes, np.array(spreads, np.float32)), np.array(constants)
 
 
-def quantiles(past: Array, response: Response) -> Array:
+def quantiles(past: Array, response: OutputSpec) -> Array:
     """Of the past values, leaning on the textbook shape while they are very few."""
     weight = len(past) ** 2 / (len(past) ** 2 + _DOUBT**2)
     seen = np.quantile(past.clip(-_EXTREME, _EXTREME), LEVELS) if len(past) else 0

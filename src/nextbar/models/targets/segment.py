@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from nextbar.engine.quantiles import Response
+from nextbar.engine.heads.quantiles import OutputSpec
 from nextbar.features.asset import Asset
 from nextbar.features.labels import Labels
 from nextbar.features.outcomes import next_segment
 from nextbar.features.panel import Panel
-from nextbar.features.scale import Scale
+from nextbar.features.volatility import VolatilityForecast
 from nextbar.models.protocol import Fold
 from nextbar.models.shortcut import fit_shortcut
 from nextbar.models.targets.base import Array, Columns
@@ -21,15 +21,15 @@ class Segment(RangedTarget):
 
     def __init__(self, settings: Settings, panel: Panel) -> None:
         super().__init__(settings, panel)
-        slope = Response(tuple(NORMAL), 0.3, centre_gain=0, scale_gain=0.2, shared_scale=1, shape_gain=0.1)
+        slope = OutputSpec(tuple(NORMAL), 0.3, centre_gain=0, scale_gain=0.2, shared_scale=1, shape_gain=0.1)
         # Large moves cut a trend short, except in slow series, where they are the trend.
         shortening = 0 if self.timescale.slow else -0.7
         self.responses = (slope, slope._replace(shape=tuple(np.exp(0.8 * NORMAL)), shared_scale=shortening))
 
-    def label(self, scale: Scale) -> Labels:
+    def label(self, scale: VolatilityForecast) -> Labels:
         return next_segment(scale)
 
-    def units(self, scale: Scale, origins: Array) -> Array:
+    def units(self, scale: VolatilityForecast, origins: Array) -> Array:
         return np.column_stack([scale.usual[origins], np.full(len(origins), self.timescale.steps[-1] / 2)])
 
     def fit_centres(self, fold: Fold) -> Array:

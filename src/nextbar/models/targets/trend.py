@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, logit
 
-from nextbar.engine.classes import OPEN_END, ClassHead, Gains
+from nextbar.engine.heads.classes import OPEN_END, ClassHead, Gains
 from nextbar.features.asset import Asset
 from nextbar.features.labels import Labels, scaled_moves
 from nextbar.features.long_range import long_range
 from nextbar.features.outcomes import later_moves
 from nextbar.features.panel import Panel
-from nextbar.features.scale import Scale
+from nextbar.features.volatility import VolatilityForecast
 from nextbar.models.ensemble import Ensemble
 from nextbar.models.lessons import Course
 from nextbar.models.protocol import Fold, Origins, State
@@ -39,13 +39,13 @@ class Trend(Target):
         self.steps = _DAILY_STEPS if self.timescale.unit == "daily" else self.timescale.steps
         self.parts = tuple(map(str, self.steps))
 
-    def label(self, scale: Scale) -> Labels:
+    def label(self, scale: VolatilityForecast) -> Labels:
         """The move in expected moves, which decides the class."""
         moves = later_moves(scale.asset, self.steps)
         expected = scale.ahead(np.arange(len(scale.asset)), self.steps)
         return moves._replace(values=(moves.values / expected).astype(np.float32))
 
-    def units(self, scale: Scale, origins: Array) -> Array:
+    def units(self, scale: VolatilityForecast, origins: Array) -> Array:
         return np.ones((len(origins), 1), np.float32)
 
     def prepare(self, folds: Sequence[Fold]) -> tuple[list[Course], list[State]]:

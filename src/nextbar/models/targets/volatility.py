@@ -4,13 +4,13 @@ from functools import cached_property
 
 import numpy as np
 
-from nextbar.engine.quantiles import Response
+from nextbar.engine.heads.quantiles import OutputSpec
 from nextbar.features.asset import Asset
 from nextbar.features.labels import Labels
 from nextbar.features.outcomes import realised_volatility
 from nextbar.features.panel import Panel
-from nextbar.features.scale import Scale
-from nextbar.models.har import fit_har, har_terms
+from nextbar.features.volatility import VolatilityForecast
+from nextbar.models.baselines.har import fit_har, har_terms
 from nextbar.models.protocol import Fold, Origins, State
 from nextbar.models.targets.base import Array, Columns
 from nextbar.models.targets.ranged import HALF_NORMAL, NORMAL, RangedTarget, quantiles, with_ranges
@@ -29,7 +29,7 @@ class Volatility(RangedTarget):
         self.trust = _SLOW_TRUST if self.timescale.slow else self.trust
         self.parts = tuple(map(str, self.steps))
         self.responses = tuple(
-            Response(
+            OutputSpec(
                 tuple(HALF_NORMAL if step == 1 else 0.85 * np.exp(0.4 * NORMAL)),
                 importance=step**-0.25,
                 centre_gain=0,
@@ -40,10 +40,10 @@ class Volatility(RangedTarget):
             for step in self.steps
         )
 
-    def label(self, scale: Scale) -> Labels:
+    def label(self, scale: VolatilityForecast) -> Labels:
         return realised_volatility(scale.asset, self.steps)
 
-    def units(self, scale: Scale, origins: Array) -> Array:
+    def units(self, scale: VolatilityForecast, origins: Array) -> Array:
         return scale.ahead(origins, self.steps) / np.sqrt(self.steps)
 
     def fit_baseline(self, fold: Fold) -> State:
@@ -72,7 +72,7 @@ class Volatility(RangedTarget):
     def _terms(self) -> Array:
         """[row part term] in the labels' units, which gives HAR the time of day and events too."""
 
-        def scaled(scale: Scale) -> Array:
+        def scaled(scale: VolatilityForecast) -> Array:
             bars = np.arange(len(scale.asset))
             ordinary = scale.ahead(bars, self.steps) / np.sqrt(
                 scale.asset.pattern.bars_ahead(bars, self.steps)

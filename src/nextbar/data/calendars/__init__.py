@@ -1,0 +1,1 @@
+"""When bars come: their frequency, trading days and future times."""

@@ -1,0 +1,134 @@
+"""The times of the bars to come."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from nextbar.data.calendars.frequency import Frequency
+from nextbar.data.calendars.trading_days import Calendar, infer_calendar, weekday
+from nextbar.data.history import stamped
+
+Stamps = NDArray[np.datetime64]
+_MONTHS = {"monthly": 1, "quarterly": 3, "yearly": 12}
+# One zone for each set of daylight-saving dates that moves a large market's hours in UTC.
+_ZONES = ("America/New_York", "Europe/London", "Australia/Sydney")
+_DAY = np.timedelta64(1, "D")
+_WEEKS_OF_HABIT = 8
+
+
+def calendar_of(time: Stamps, frequency: Frequency, zone: str | None) -> Calendar | None:
+    """Only daily and intraday bars follow trading days."""
+    if frequency.unit not in ("daily", "intraday"):
+        return None
+    if zone and frequency.unit == "intraday":
+        time = _local(time, _home_zone(time, zone))
+    days = time.astype("datetime64[D]")
+    return infer_calendar(days[np.append(True, days[1:] != days[:-1])])
+
+
+def times_after(
+    time: Stamps, count: int, frequency: Frequency, calendar: Calendar | None, zone: str | None
+) -> Stamps:
+    steps = np.arange(1, count + 1)
+    if calendar and frequency.unit == "daily":
+        future = calendar.days_after(time[-1], count)
+    elif calendar and frequency.unit == "intraday":
+        future = _intraday(time, count, frequency.step, calendar, zone)
+    elif frequency.unit in _MONTHS:
+        future = _by_month(time[-25:].astype("datetime64[D]"), steps * _MONTHS[frequency.unit], calendar)
+    elif frequency.unit == "weekly":
+        usual = np.bincount(weekday(time[-26:])).argmax()
+        # A holiday may have moved the last bar from its usual day, within its own week.
+        future = time[-1] + (usual - weekday(time[-1:])[0] + 7 * steps) * _DAY
+    else:
+        future = time[-1] + steps * frequency.step
+    return future.astype("datetime64[us]")
+
+
+def _by_month(days: Stamps, ahead: NDArray[np.int64], calendar: Calendar | None) -> Stamps:
+    """Keep to the same place in the month: a fixed day, its end, or its first or last trading day."""
+    months = days[-1].astype("datetime64[M]") + ahead
+    first, last = months.astype("datetime64[D]"), (months + 1).astype("datetime64[D]") - 1
+    days = days[:-1] if len(days) > 2 else days  # the last period may be unfinished
+    after_start = (days - days.astype("datetime64[M]")).astype(int)
+    before_end = ((days.astype("datetime64[M]") + 1) - days).astype(int) - 1
+    if not before_end.any():
+        return last
+    if np.ptp(after_start) and (before_end.max() <= 4 or after_start.max() <= 4):
+        trading = (calendar or Calendar("1111100")).days_after(days[-1], 23 * int(ahead.max(initial=0) + 13))
+        at_end = before_end.max() <= 4
+        return trading[trading.searchsorted(last, "right") - 1 if at_end else trading.searchsorted(first)]
+    return np.minimum(first + int(np.median(after_start)), last)
+
+
+def _intraday(time: Stamps, count: int, step: np.timedelta64, calendar: Calendar, zone: str | None) -> Stamps:
+    """Repeat each weekday's usual times of day, on the market's own clock, over the trading days."""
+    home = _home_zone(time, zone, calendar) if zone else None
+    recent = time[time > time[-1] - 7 * _WEEKS_OF_HABIT * _DAY]
+    local = _local(recent, home) if home else recent
+    slots = _slots(local, step)
+    per_day = max(1, min(len(clock) for clock in slots if len(clock)))
+    today = local[-1].astype("datetime64[D]")
+    days = np.append(today, calendar.days_after(today, 2 * (count // per_day) + 10))
+    stamps, total = [], 0
+    for day, name in zip(days, weekday(days), strict=True):
+        stamps.append(_until_close(day + slots[name], calendar, home, today))
+        total += (stamps[-1] > local[-1]).sum()
+        if total > count + 60:  # a clock change may remove some
+            break
+    future = np.concatenate(stamps)
+    if home:
+        aware = pd.DatetimeIndex(future).tz_localize(
+            home, ambiguous=np.ones(len(future), bool), nonexistent="NaT"
+        )
+        future = aware.dropna().tz_convert(None).to_numpy("datetime64[us]")
+    return future[future > time[-1]][:count]
+
+
+def _slots(local: Stamps, step: np.timedelta64) -> list[NDArray[np.timedelta64]]:
+    """For each day of the week, the times of day at which there is usually a bar."""
+    days = local.astype("datetime64[D]")
+    clock, names = local - days, weekday(days)
+    if (np.diff(local) == step).all():
+        return [np.arange(clock[0] % step, _DAY, step)] * 7  # it has never closed
+    whole = (days > days[0]) & (days < days[-1])  # the file may start and stop in mid-session
+
+    def usual(rows: NDArray[np.bool_]) -> NDArray[np.timedelta64]:
+        distinct, counts = np.unique(clock[rows], return_counts=True)
+        return distinct[counts >= 0.5 * counts.max()]
+
+    overall = usual(whole if whole.any() else ~whole)
+    own = [whole & (names == name) for name in range(7)]
+    # One example of a weekday may be a half day, but it is the only guide to a weekend.
+    return [
+        usual(rows) if len(np.unique(days[rows])) > (name < 4) else overall for name, rows in enumerate(own)
+    ]
+
+
+def _until_close(stamps: Stamps, calendar: Calendar, home: str | None, today: np.datetime64) -> Stamps:
+    """Cut a half day short. Times with no zone are taken to be the exchange's own."""
+    if calendar.exchange and len(stamps):
+        exchange, day = calendar.around(today, stamps[0]), pd.Timestamp(stamps[0]).normalize()
+        if day in exchange.early_closes:
+            close = exchange.session_close(day).tz_convert(home or exchange.tz).tz_localize(None)
+            return stamps[stamps < close.to_datetime64()]
+    return stamps
+
+
+def _home_zone(time: Stamps, zone: str, calendar: Calendar | None = None) -> str:
+    """The zone in which the sessions start at the fewest different times of day."""
+    gaps = np.diff(time)
+    opens = time[1:][gaps > max(np.timedelta64(3, "h"), 2 * gaps.min())][-260:] if len(gaps) else time
+    zones = [zone, *_ZONES]
+    if calendar and calendar.exchange:
+        zones.insert(0, str(calendar.around(time[-1], time[-1]).tz))
+
+    def agreeing(name: str) -> int:
+        local = _local(opens, name)
+        return int(np.unique(local - local.astype("datetime64[D]"), return_counts=True)[1].max(initial=0))
+
+    return max(zones, key=agreeing) if len(opens) else "UTC"
+
+
+def _local(time: Stamps, zone: str) -> Stamps:
+    return stamped(time, zone).tz_localize(None).to_numpy("datetime64[us]")

@@ -1,0 +1,1 @@
+"""Repairs, each from a bar and earlier ones."""

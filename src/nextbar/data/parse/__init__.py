@@ -1,0 +1,1 @@
+"""Files, frames and workbooks to the bars of each series."""

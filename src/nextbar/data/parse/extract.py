@@ -1,0 +1,130 @@
+"""From a table to the bars of each series in it."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextbar.data import limits
+from nextbar.data.bars import Bars, as_slice, join
+from nextbar.data.findings import Findings
+from nextbar.data.parse import naming
+from nextbar.data.parse.cells import NumberReader, read_times
+from nextbar.data.parse.columns import find_quotes
+from nextbar.data.parse.rows import check_numbers, shifted_rows, usable_rows
+from nextbar.data.parse.table import Table
+from nextbar.data.parse.times import Times
+from nextbar.data.read_options import ReadOptions
+from nextbar.data.selection import choose_series
+from nextbar.data.vocabulary import MONTHS, fold
+from nextbar.support.errors import InputError
+
+_HOUR = np.timedelta64(1, "h")
+
+
+@dataclass
+class Extract:
+    series: list[Bars] = field(default_factory=list)
+    findings: Findings = field(default_factory=Findings)
+    remarks: list[str] = field(default_factory=list)
+    fallback_name: str = ""  # the file's, where a lone series took its name from a heading instead
+
+
+def extract(table: Table, options: ReadOptions) -> Extract:
+    label, result = table.grid.label, Extract()
+    table = _narrowed(table, options)
+    times, dating = read_times(table, options)
+    kind, wanted = naming.row_filter(table) or (None, np.ones(len(times.wall), bool))
+    columns = [column for column in table.others if column not in dating and column is not kind]
+    keys = naming.name_columns(columns, times.wall, wanted, table.is_tidy)
+    columns = [column for column in columns if column not in keys]
+    parse = NumberReader(table, columns, options.decimal)
+    dated = times.wall[~np.isnat(times.wall)]
+    direction = -1 if len(dated) and dated[0] > dated[-1] else 1
+    quotes = find_quotes(
+        table, columns, bool(keys), options.column, lambda column: parse(column)[::direction]
+    )
+
+    priced = np.logical_or.reduce([np.isfinite(parse(quote.fields["close"])) for quote in quotes])
+    usable = usable_rows(table, times, priced, wanted, result.findings)
+    if len(quotes) == 1:
+        usable &= ~shifted_rows(table, quotes[0], parse, result.findings)
+    groups = naming.rows_by_name(keys, np.flatnonzero(usable)[::direction], table.is_tidy)
+    if not options.series:
+        limits.enforce("series", len(groups), label)
+    shared = {"time": " + ".join(column.title for column in dating)}
+    shared |= {"series": " / ".join(column.title for column in keys)} if keys else {}
+    for quote in quotes:
+        values = {name: parse(column) for name, column in quote.fields.items()}
+        mapping = shared | {name: column.title for name, column in quote.fields.items()}
+        check_numbers(table, quote, values, usable, result.findings)
+        for key, rows in groups.items():
+            name = " / ".join(filter(None, (key, quote.name if len(quotes) > 1 or not key else "")))
+            taken = as_slice(rows)
+            time, zone = _settle_clock(times.take(taken))
+            own = {role: column[taken] for role, column in values.items()}
+            bars = Bars(name or table.grid.name, time, own, zone, label, mapping)
+            if len(bars := _with_prices(bars, len(quotes) > 1, result.findings)):
+                result.series.append(bars)
+    if not result.series:
+        raise InputError(f"{label} has no row with both a date and a price.")
+    result.remarks = [f"{label}: {quote.remark}" for quote in quotes[:1] if quote.remark]
+    if keys and not table.is_tidy:
+        result.series = naming.join_renamed(result.series, result.findings)
+    elif len(quotes) > 1:
+        result.series = _months_across(result.series, table)
+    elif not keys and quotes[0].name and not quotes[0].fields["close"].owner:
+        result.fallback_name = table.grid.name
+    return result
+
+
+def _narrowed(table: Table, options: ReadOptions) -> Table:
+    """A table with too many series across is refused, or cut to those asked for, before any is read."""
+    names = list({column.owner or column.label for column in table.others})
+    if not options.series or len(names) <= limits.LIMITS["series"]:
+        limits.enforce("series", len(names), table.grid.label)
+        return table
+    chosen = set(choose_series(names, options.series))
+    return replace(table, others=[c for c in table.others if (c.owner or c.label) in chosen])
+
+
+def _with_prices(bars: Bars, wide: bool, findings: Findings) -> Bars:
+    missing = np.isnan(bars["close"])
+    blank = bars.time[missing]
+    if wide and not missing.all():  # blanks outside a series' life only pad the table
+        alive = bars.time[~missing]
+        blank = blank[(blank > alive.min()) & (blank < alive.max())]
+    findings.add(bars.name, "dropped", "no price", blank)
+    return bars.without(missing)
+
+
+def _settle_clock(times: Times) -> tuple[NDArray[np.datetime64], str | None]:
+    """Bars a day or more apart keep only their local date. Faster ones are in UTC if the offset is known."""
+    gaps = np.diff(np.sort(times.wall[-100_000:], kind="stable"))
+    if (gaps < 12 * _HOUR).sum() - (gaps == np.timedelta64(0)).sum() > 0.1 * len(gaps):
+        return (times.wall, None) if times.offset is None else (times.wall - times.offset, times.zone)
+    days = times.wall.astype("datetime64[D]")
+    if times.offset is not None:
+        # Midnight in Tokyo is the afternoon before in UTC. A week of Sunday to Thursday gives that away.
+        clock = times.wall - days
+        late = (clock >= 11 * _HOUR) & (clock % np.timedelta64(30, "m") == 0) & (times.offset <= 0 * _HOUR)
+        sundays, fridays = (np.is_busday(days[late], weekmask=day).sum() for day in ("Sun", "Fri"))
+        if sundays > 4 * fridays + 1 or (sundays and not fridays):
+            days = days + late
+    return days.astype("datetime64[us]"), None
+
+
+def _months_across(series: list[Bars], table: Table) -> list[Bars]:
+    """A row for each year and a column for each month make one monthly series."""
+    months = [bars for bars in series if fold(bars.name) in MONTHS]
+    if len(months) < 12 or any((bars.time != bars.time.astype("datetime64[Y]")).any() for bars in months):
+        return series
+    dated = [
+        replace(
+            bars,
+            time=(bars.time.astype("datetime64[M]") + MONTHS[fold(bars.name)] - 1).astype(bars.time.dtype),
+        )
+        for bars in months
+    ]
+    mapping = {"time": table.time.title, "close": f"{months[0].name} to {months[-1].name}"}
+    return [replace(join(dated), name=table.grid.name, mapping=mapping)]

@@ -1,0 +1,138 @@
+"""Training logs for TensorBoard. They only watch: a network trains the same with them as without."""
+
+import secrets
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from nextbar.engine.sampling import NEVER, Batch, Windows
+from nextbar.engine.training import Observer, Step
+from nextbar.support.errors import InputError, require
+
+# (outputs, the population's constants if it has any) -> predictions, with the members first
+Decode = Callable[[torch.Tensor, Any], torch.Tensor]
+
+_LOSSES, _SNAPSHOTS = 500, 25  # about this many of each in a run, however long it is
+_BINS = 40
+_UNSEEN_WINDOWS = 32
+
+
+class TensorBoardLogger:
+    """One fit's logs, in a new subfolder of `folder` so that they never mix with another fit's.
+
+    With no folder it does nothing. `series` names the rows of the embedding.
+    """
+
+    def __init__(
+        self, folder: str | Path | None, title: str, series: Sequence[str] = (), decode: Decode | None = None
+    ) -> None:
+        self.series, self.decode = series, decode or (lambda outputs, constants: outputs)
+        self.folder = None
+        if folder is not None:
+            require("tensorboard", extra="tensorboard")
+            try:
+                name = f"{title}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(4)}"
+                self.folder = Path(folder, name).resolve()
+                self.folder.mkdir(parents=True)  # mkdtemp's would be owner-only on Windows
+            except OSError as error:
+                raise InputError(f"cannot write logs to {folder}: {error.strerror}.") from error
+
+    @contextmanager
+    def watching(
+        self, runs: Sequence[str], steps: int, held_out: Callable[[], Batch] | None = None
+    ) -> Iterator[list[Observer]]:
+        """The observers for `train`. `runs` names each member's folder, so it must not be users' text.
+
+        `steps` is the most that a member trains for. `held_out` is called only when logging; a member with
+        no targets in it has no held-out loss.
+        """
+        if self.folder is None:
+            yield []
+            return
+        from torch.utils.tensorboard import SummaryWriter
+
+        with ExitStack() as stack:
+            writers = [stack.enter_context(closing(SummaryWriter(str(self.folder / run)))) for run in runs]
+            yield [_Scribe(self, writers, steps, held_out() if held_out else None)]
+
+
+def run_name(cutoff: np.datetime64, member: int) -> str:
+    moment = np.datetime_as_string(cutoff, unit="auto").replace(":", "")
+    return f"fit-{moment}/member-{member + 1}"
+
+
+def unseen(windows: Windows, cutoffs: NDArray[np.int64]) -> Batch:
+    """For each member, windows with only the targets that became known after its cut-off, if any did."""
+    rows, ends = windows.rows, []
+    labelled = np.flatnonzero(np.isfinite(rows.targets[:, 0]))
+    for cutoff in cutoffs:
+        later = labelled[rows.known[labelled, 0] > cutoff]
+        choices = later if len(later) else labelled
+        ends.append(choices[np.linspace(0, len(choices) - 1, _UNSEEN_WINDOWS).astype(int)])
+    seen = windows.ending_at(np.stack(ends), cutoffs).targets
+    batch = windows.ending_at(np.stack(ends), np.full_like(cutoffs, NEVER))
+    batch.targets[~seen.isnan()] = torch.nan
+    return batch
+
+
+class _Scribe:
+    def __init__(
+        self, book: TensorBoardLogger, writers: list[Any], steps: int, held_out: Batch | None
+    ) -> None:
+        self.book, self.writers, self.held_out = book, writers, held_out
+        self.loss_every, self.snapshot_every = -(-steps // _LOSSES), -(-steps // _SNAPSHOTS)
+        self.sums, self.counts = np.zeros(len(writers)), np.zeros(len(writers))
+
+    def __call__(self, step: Step) -> None:
+        if step.taken == 1:
+            self._graphs(step)
+        self.sums += np.where(step.trained, step.losses, 0)
+        self.counts += step.trained
+        ending = step.trained & ~step.continuing
+
+        def due(every: int) -> list[int]:
+            regular = step.taken == 1 or step.taken % every == 0
+            return np.flatnonzero(step.trained if regular else ending).tolist()
+
+        for m in due(self.loss_every):
+            rates = np.broadcast_to(step.optimiser.rate(step.taken - 1), len(self.writers))
+            self.writers[m].add_scalar("loss/training", self.sums[m] / self.counts[m], step.taken)
+            self.writers[m].add_scalar("learning_rate", rates[m], step.taken)
+            self.sums[m] = self.counts[m] = 0
+        if members := due(self.snapshot_every):
+            self._snapshots(step, members)
+        if "embedding" in step.population.parts:
+            # A tab or a line break would shift the projector's table of labels.
+            labels = [" ".join(name.split()) for name in self.book.series]
+            for m in np.flatnonzero(ending).tolist():
+                vectors = step.population.parts["embedding"][m, : len(labels)].detach()
+                self.writers[m].add_embedding(vectors, labels, tag="series", global_step=step.taken)
+
+    def _graphs(self, step: Step) -> None:
+        from nextbar.engine.tensorboard_graph import graph_event
+
+        for writer in self.writers:
+            writer.file_writer.add_event(graph_event(step))
+
+    @torch.no_grad()
+    def _snapshots(self, step: Step, members: list[int]) -> None:
+        batch = step.batch if self.held_out is None else self.held_out
+        outputs, constants = step.population(batch), step.population.parts.get("constants")
+        if self.held_out is not None:
+            losses = step.loss(outputs, batch.targets, constants)
+            for m in members:
+                if batch.targets[m].isfinite().any():
+                    self.writers[m].add_scalar("loss/held_out", losses[m].item(), step.taken)
+        histograms = {f"weights/{name}": part for name, part in step.population.parts.items()}
+        histograms["predictions"] = self.book.decode(outputs, constants)
+        for m in members:
+            for tag, values in histograms.items():
+                own = values[m].detach().cpu().numpy().astype(np.float64)
+                if np.isfinite(own).all():
+                    self.writers[m].add_histogram(tag, own, step.taken, bins=_BINS)

@@ -1,0 +1,1 @@
+"""The classical models, which the networks are blended with and tested against."""

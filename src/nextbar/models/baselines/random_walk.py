@@ -1,0 +1,22 @@
+"""The random walk: the next moves are drawn from all the past ones, whatever has just happened."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextbar.features.asset import Asset
+from nextbar.models.baselines.per_series import SeriesModel
+from nextbar.models.protocol import Fold, Quantiles, State
+from nextbar.settings import LEVELS
+
+
+class RandomWalk(SeriesModel):
+    name, label = "random_walk", "the random walk"
+
+    def fit_series(self, asset: Asset, fold: Fold) -> State:
+        past = (asset.settled_outcomes(fold.cutoff, step)[1] for step in fold.steps)
+        return {"quantiles": np.array([np.quantile(np.sort(outcomes), LEVELS) for outcomes in past])}
+
+    def forecast_series(
+        self, state: State, asset: Asset, fold: Fold, origins: NDArray[np.int64]
+    ) -> Quantiles:
+        return np.broadcast_to(state["quantiles"], (len(origins), *state["quantiles"].shape))

@@ -1,0 +1,85 @@
+"""Compile kernels on first use, and cache them on disk under a name that follows their source."""
+
+import functools
+import hashlib
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import event
+from numba.core.caching import FunctionCache
+
+logger = logging.getLogger(__name__)
+
+
+def floats(axes: int) -> Any:
+    """The signature of a float32 array with any strides."""
+    return numba.types.Array(numba.float32, axes, "A")
+
+
+def dense_floats(axes: int) -> Any:
+    """The signature of a contiguous float32 array."""
+    return numba.types.Array(numba.float32, axes, "C")
+
+
+def kernel(*signature: Any, variant: str = "", fastmath: Any = False) -> Callable[..., Callable[..., Any]]:
+    """Decorate a function as a kernel that releases the GIL. `variant` tells a factory's closures apart."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.cache
+        def compiled() -> Callable[..., Any]:
+            # Numba checks only the file that holds a function, and would miss an edit to a cell's
+            # equations or to the matrix kernel. It names its cache files after the function.
+            function.__qualname__ = f"{function.__name__}_{variant}_{_engine_digest()}"
+            build = numba.njit(
+                signature,
+                cache=_can_cache(function),
+                nogil=True,
+                error_model="numpy",
+                fastmath=fastmath,
+                no_cfunc_wrapper=True,
+            )
+            with event.install_listener("numba:compile", _announcer):
+                return build(function)
+
+        @functools.wraps(function)
+        def call(*arguments: Any) -> Any:
+            return compiled()(*arguments)
+
+        return call
+
+    return decorate
+
+
+def _can_cache(function: Callable[..., Any]) -> bool:
+    """Numba tries beside the source and then the user's cache folder, and fails if both are read-only."""
+    try:
+        FunctionCache(function)
+    except RuntimeError:
+        return False
+    return True
+
+
+@functools.cache
+def _engine_digest() -> str:
+    sources = sorted((Path(__file__).parents[1] / "engine").rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
+class _Announcer(event.Listener):
+    """Numba reports a compilation only when its cache had nothing."""
+
+    announced = False
+
+    def on_start(self, event: Any) -> None:
+        if not self.announced:
+            self.announced = True
+            logger.info("Compiling kernels for this processor. This takes some seconds, and happens once.")
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+_announcer = _Announcer()

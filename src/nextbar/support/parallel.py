@@ -1,0 +1,156 @@
+"""Where independent tasks run: here, or on a Ray cluster. A task is the same function either way."""
+
+import contextvars
+import pickle
+import socket
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from threading import Lock
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import cloudpickle
+
+from nextbar.support.errors import InputError, require
+
+Result = TypeVar("Result")
+
+_PATIENCE = 3  # seconds for a cluster to answer
+_SHARED_AT_ONCE = 12
+_JOBS_AT_ONCE = 4
+_GRPC_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+
+
+class Cluster:
+    def __init__(self, ray: Any) -> None:
+        self._ray = ray
+        # Ray runs a task again elsewhere if its worker dies, and each task gives the same answer every time.
+        self._task = ray.remote(num_cpus=1, max_retries=5)(_run_pickled)
+        self._stored: OrderedDict[int, tuple[Any, Any]] = OrderedDict()
+        self._storing = Lock()
+
+    def map(
+        self, task: Callable[..., Result], shared: Sequence[Any], items: Iterable[Any]
+    ) -> Iterator[Result]:
+        references = [self._store(value) for value in shared]
+        # Enough to keep every core busy, without holding all the results at once.
+        ahead, pending = 2 * max(1, int(self._ray.cluster_resources().get("CPU", 1))), deque[Any]()
+        try:
+            for item in items:
+                pending.append(self._task.remote(cloudpickle.dumps((task, item)), *references))
+                if len(pending) >= ahead:
+                    yield self._result(pending.popleft())
+            while pending:
+                yield self._result(pending.popleft())
+        finally:
+            for reference in pending:
+                self._ray.cancel(reference)
+
+    def _store(self, value: Any) -> Any:
+        """Once, in the object store, from which a node's workers read its arrays without copying them."""
+        with self._storing:
+            if id(value) not in self._stored:
+                # The value is held too, so that its id is not used again.
+                self._stored[id(value)] = value, self._ray.put(value)
+            self._stored.move_to_end(id(value))
+            if len(self._stored) > _SHARED_AT_ONCE:
+                self._stored.popitem(last=False)
+            return self._stored[id(value)][1]
+
+    def _result(self, reference: Any) -> Any:
+        try:
+            return pickle.loads(self._ray.get(reference))
+        except InputError as error:
+            raise getattr(error, "cause", error) from None
+        except self._ray.exceptions.RayError as error:
+            reason = str(error).strip().splitlines()[-1]
+            raise InputError(
+                f"a task failed on the Ray cluster: {reason}\nEvery node needs this version of nextbar."
+            ) from error
+
+
+_cluster: contextvars.ContextVar[Cluster | None] = contextvars.ContextVar("cluster", default=None)
+
+
+def usable_cores() -> int:
+    """PyTorch's count, so that one setting limits all the work, but no more than a container's CPU quota."""
+    import torch
+    from loky import cpu_count
+
+    return min(torch.get_num_threads(), cpu_count())
+
+
+def on_cluster() -> bool:
+    return _cluster.get() is not None
+
+
+def spread(task: Callable[..., Result], shared: Sequence[Any], items: Iterable[Any]) -> Iterator[Result]:
+    """`task(*shared, item)` for each item, in order. A task must not write to the arrays in `shared`."""
+    cluster = _cluster.get()
+    return (task(*shared, item) for item in items) if cluster is None else cluster.map(task, shared, items)
+
+
+def overlapped(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+    """Each job's result in order. On a cluster a few run at once, since each mostly waits for its tasks."""
+    if not on_cluster():
+        yield from (job() for job in jobs)
+        return
+    with ThreadPoolExecutor(_JOBS_AT_ONCE) as pool:
+        pending = deque[Any]()
+        for job in jobs:
+            pending.append(pool.submit(contextvars.copy_context().run, job))
+            if len(pending) >= _JOBS_AT_ONCE:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+@contextmanager
+def using(address: str | None) -> Iterator[None]:
+    """Within this block, spread tasks over the cluster at `address`. A connection that was open stays open."""
+    if address is None:
+        yield
+        return
+    ray = require("ray", "ray")
+    connect = not ray.is_initialized()
+    if connect:
+        _check_reachable(address)
+        try:
+            ray.init(address, configure_logging=False, log_to_driver=False)
+        except (ConnectionError, RuntimeError, ValueError) as error:
+            raise InputError(
+                f"cannot join the Ray cluster at {address}: {str(error).splitlines()[0]}"
+            ) from error
+    token = _cluster.set(Cluster(ray))
+    try:
+        yield
+    finally:
+        _cluster.reset(token)
+        if connect:
+            ray.shutdown()
+
+
+def _check_reachable(address: str) -> None:
+    """Ray itself would keep trying for minutes."""
+    if address == "auto":
+        return
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        if not parts.hostname or not parts.port:
+            raise ValueError("it has no port")
+        with socket.create_connection((parts.hostname, parts.port), _PATIENCE) as connection:
+            connection.sendall(_GRPC_GREETING)
+            if connection.recv(9).startswith((b"HTTP", b"SSH")):
+                raise ValueError("another kind of server answers there")
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"there is no Ray cluster at {address}: {getattr(error, 'strerror', None) or error}.\n"
+            "Give the HOST:PORT that `ray start --head` printed, or leave out --ray."
+        ) from error
+
+
+def _run_pickled(call: bytes, *shared: Any) -> bytes:
+    """Items and results travel as plain pickles, since Ray's own would make their arrays read-only."""
+    task, item = pickle.loads(call)
+    return cloudpickle.dumps(task(*shared, item))

@@ -1,0 +1,19 @@
+"""Counts, lists and times in words."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(items: list[str], total: int | None = None, most: int = 3) -> str:
+    """The first few items, and how many more there are."""
+    rest = (len(items) if total is None else total) - len(items[:most])
+    return ", ".join(items[:most]) + (f" and {rest:,} more" if rest else "")
+
+
+def format_times(times: NDArray[np.datetime64]) -> list[str]:
+    whole_days = (times == times.astype("datetime64[D]")).all()
+    return np.datetime_as_string(times, unit="D" if whole_days else "s").tolist()

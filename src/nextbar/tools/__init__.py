@@ -1,0 +1,1 @@
+"""One folder for each job that is built on the API."""

@@ -1,0 +1,1 @@
+"""The look-ahead test, on a user's own prices, settings and features."""

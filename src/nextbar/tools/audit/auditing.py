@@ -1,0 +1,128 @@
+"""The look-ahead test, on a user's own prices, settings and features."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nextbar.api.backtesting import Backtest, run_backtest
+from nextbar.api.reading import load_prices
+from nextbar.data.history import stamped
+from nextbar.data.read_options import ReadOptions
+from nextbar.data.reader import load_as_given
+from nextbar.data.selection import moment_of
+from nextbar.features.panel import Panel
+from nextbar.settings import make_settings
+from nextbar.support.errors import InputError, LookAheadError
+from nextbar.support.options import take
+from nextbar.tools.audit.perturb import changed_forecasts, with_other_future, with_other_times, without_future
+
+_SECONDS_PER_FUNCTION = 15
+_COLUMNS = ["test", "target", "model", "forecasts", "changed"]
+_TAMPERINGS: dict[str, Callable[..., pd.DataFrame]] = {
+    "altered": with_other_future,
+    "retimed": with_other_times,
+    "removed": without_future,
+}
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Whether any forecast changed when later data did. It prints as plain words."""
+
+    checks: pd.DataFrame
+    """A row per test, target and model: how many earlier `forecasts` were compared, and how many `changed`."""
+    leaks: tuple[str, ...]
+    """The inputs that were seen to depend on later data."""
+    cut: pd.Timestamp | None = None
+    """The last time left as it was. None if a feature was caught before any forecast."""
+
+    @property
+    def passed(self) -> bool:
+        """True if no forecast and no input changed."""
+        return not self.leaks and not self.checks["changed"].any()
+
+    def __str__(self) -> str:
+        compared, changed = self.checks["forecasts"].sum(), self.checks["changed"].sum()
+        test = (
+            f"when the data after {str(self.cut).removesuffix(' 00:00:00')} was altered, retimed or removed"
+        )
+        if self.passed:
+            return (
+                f"Passed: none of {compared:,} earlier forecasts changed {test}.\n"
+                "This cannot show whether a column of the file was itself worked out from later prices."
+            )
+        found = [f"{changed:,} of {compared:,} earlier forecasts changed {test}."] * bool(changed)
+        return "\n".join(["Failed: something looks ahead.", *found, *self.leaks])
+
+
+def audit(prices: Any, *, cut: Any = None, config: str | Path | None = None, **options: Any) -> Audit:
+    """Backtest, again with the data after `cut` altered, retimed and removed, and compare the earlier forecasts.
+
+    `cut` is by default the middle of the scored origins. The other arguments are those of `backtest`.
+    """
+    reading = take(ReadOptions, options)
+    settings = replace(make_settings(options, config), tensorboard=None)
+    try:
+        whole = run_backtest(load_prices(prices, reading), settings)
+        _audit_functions(whole.job.panel)
+        moment = _cut(whole, cut)
+        stamp = stamped([moment], whole.job.prices.timezone)[0]
+        outside, checks, leaks = [load_as_given(source).table for source in settings.covariates], [], set()
+        for test, tamper in _TAMPERINGS.items():
+            changed = replace(settings, covariates=_tampered_covariates(outside, tamper, stamp, whole))
+            again = run_backtest(load_as_given(tamper(whole.job.prices.table, stamp)), changed)
+            leaks |= _changed_inputs(whole.job.panel, again.job.panel, moment)
+            pairs: dict[str, Any] = {name: (own, again.targets[name]) for name, own in whole.targets.items()}
+            for target, (before, after) in ({"close": (whole, again)} | pairs).items():
+                compared = changed_forecasts(before.predictions, after.predictions, stamp)
+                checks.append(compared.assign(test=test, target=target))
+    except LookAheadError as error:
+        message = str(error)
+        return Audit(pd.DataFrame(columns=_COLUMNS), (message[0].upper() + message[1:],))
+    table = pd.concat(checks, ignore_index=True)[_COLUMNS]
+    return Audit(table, tuple(f"The input {name} changed too." for name in sorted(leaks)), stamp)
+
+
+def _audit_functions(panel: Panel) -> None:
+    for test in filter(None, (group.audit for group in panel.groups.values())):
+        for asset in panel:
+            test(asset, _SECONDS_PER_FUNCTION / len(panel.series))
+
+
+def _cut(whole: Backtest, asked: Any) -> np.datetime64:
+    job = whole.job
+    origins = job.panel.times[job.panel.times >= job.plan.start][job.plan.steps[-1] : -1]
+    if not len(origins):
+        raise InputError("the history is too short to audit.\nUse a longer one, or shorter --steps.")
+    moment = origins[len(origins) // 2] if asked is None else moment_of(asked, "--cut", job.prices.timezone)
+    if not origins[0] <= moment <= origins[-1]:
+        first, last = origins[[0, -1]].astype("datetime64[D]")
+        raise InputError(f"--cut {asked} leaves nothing to compare.\nChoose a date from {first} to {last}.")
+    return moment
+
+
+def _tampered_covariates(
+    tables: list[pd.DataFrame], tamper: Callable[..., pd.DataFrame], cut: pd.Timestamp, whole: Backtest
+) -> tuple[pd.DataFrame, ...]:
+    """Under the names that they had. One that starts after the cut can only be altered."""
+    each = (own for table in tables for _, own in table.groupby("series", sort=False))
+    named = (own.assign(series=name) for own, name in zip(each, whole.job.covariates, strict=True))
+    return tuple(
+        (tamper if len(without_future(own, cut)) > 2 else with_other_future)(own, cut) for own in named
+    )
+
+
+def _changed_inputs(before: Panel, after: Panel, cut: np.datetime64) -> set[str]:
+    if before.inputs.groups != after.inputs.groups:
+        return set(before.groups) ^ set(after.groups) or {"count"}
+    differs = np.zeros(len(before.inputs.groups), bool)
+    for name, asset in after.series.items():
+        ours, theirs = (
+            own.inputs.values[own.starts[name] :][: asset.known_by(cut)] for own in (before, after)
+        )
+        differs |= ~np.isclose(ours, theirs, atol=1e-5).all(axis=0)
+    return {before.inputs.groups[column] for column in np.flatnonzero(differs)}

@@ -1,0 +1,1 @@
+"""Train variants of the settings on the same folds, and say which is better."""

@@ -1,0 +1,252 @@
+"""Train variants of the settings on the same folds, and say which is better."""
+
+import itertools
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nextbar.api.backtesting import versions
+from nextbar.api.inputs import WITH
+from nextbar.api.job import Job
+from nextbar.api.reading import load_prices
+from nextbar.api.suspects import examine_backtest
+from nextbar.data.history import stamped
+from nextbar.data.parse.sources import input_files
+from nextbar.data.read_options import ReadOptions
+from nextbar.engine.devices import choose_device
+from nextbar.evaluate.ledger import LossesBySeries, keep_ledgers
+from nextbar.evaluate.plausibility import Plausibility
+from nextbar.features.panel import Panel
+from nextbar.models.networks import Networks
+from nextbar.models.protocol import Fold, Model
+from nextbar.pipeline.walk_forward import fit_folds, walk
+from nextbar.settings import make_settings
+from nextbar.support.errors import InputError
+from nextbar.support.options import take
+from nextbar.support.parallel import overlapped, using
+from nextbar.support.phrases import some
+from nextbar.support.progress import nobody, shown_by, track
+from nextbar.support.serialise import records, write_csv, write_json
+from nextbar.support.writing import Writer, write_folder
+from nextbar.tools.compare import studies
+from nextbar.tools.compare.config import config_writers
+from nextbar.tools.compare.ranking import Ranking, side_by_side
+from nextbar.tools.compare.sentences import (
+    choice_sentence,
+    finding_sentences,
+    gate_sentences,
+    input_findings,
+    ranking_table,
+)
+from nextbar.tools.compare.variants import SharedInputs, Variant
+
+logger = logging.getLogger(__name__)
+
+_BASELINES = ("garch", "random_walk")
+
+
+def compare(
+    prices: Any,
+    study: str | Iterable[str] = (),
+    *,
+    vary: Mapping[str, Any] | str | Iterable[str] = (),
+    grid: bool = False,
+    variants: Mapping[str, Mapping[str, Any]] | None = None,
+    config: str | Path | None = None,
+    **options: Any,
+) -> "Comparison":
+    """Rank variants of the base settings, which are `options` over `config`, as in `backtest`.
+
+    `study` is any of "multivariate" (the default), "features", "cells" and "bidirectional". `vary` lists
+    values, as `{"hidden": [16, 64]}`: one setting at a time, or with `grid` in every combination.
+    `variants` names sets of changes, as `{"deep": {"layers": 2, "dropout": 0.1}}`.
+    """
+    reading = take(ReadOptions, options)
+    settings = make_settings(options, config)
+    choose_device(settings.device)
+    job = Job.of(load_prices(prices, reading), settings)
+    base = Variant("base", job.prices, settings, job.covariates)
+    asked = itertools.chain(
+        studies.studied(base, study or (() if vary or variants else "multivariate")),
+        studies.varied(base, vary, grid),
+        (studies.custom(base, str(name), changes) for name, changes in (variants or {}).items()),
+    )
+    # The folds before the start only give the blend a record, and the networks are judged unblended.
+    folds = [fold for fold in job.plan.folds if fold.cutoff >= job.plan.start]
+    if not folds:
+        raise job.plan.too_short("compare on")
+    shared, notes = SharedInputs(base, job.panel), list[str]()
+    challengers = _worth_training(base, studies.distinct(base, asked), shared, notes)
+    counterparts = {variant.counterpart for variant in challengers}
+    entrants = _named_apart(
+        [replace(base, name=counterparts.pop()) if len(counterparts) == 1 else base, *challengers]
+    )
+
+    gates: dict[Variant, Plausibility] = {}
+
+    def attempt(variant: Variant, panel: Panel) -> LossesBySeries | InputError:
+        try:
+            run = _run([Networks(variant.settings, panel.timescale, job.plan.steps[-1])], panel, folds)
+            gates[variant] = examine_backtest(run, job.prices, panel, variant.covariates, variant.settings)
+            return run
+        except InputError as error:
+            return error
+
+    advance, runs = track("Comparing", len(entrants) + 1), dict[Variant, LossesBySeries]()
+    with using(settings.ray):
+        outcomes = overlapped(partial(attempt, variant, shared.panel(variant)) for variant in entrants)
+        for variant, outcome in zip(entrants, outcomes, strict=True):
+            if not isinstance(outcome, InputError):
+                runs[variant] = outcome
+            elif not runs or (len(runs) == 1 and variant is entrants[-1]):
+                raise InputError(f"{variant.name} failed: {outcome}") from outcome
+            else:
+                _note(notes, f"{variant.name} is left out: {str(outcome).splitlines()[0]}")
+            advance(1)
+        baselines = [model for name in _BASELINES for model in job.lineup.baselines if model.name == name]
+        names = [*(variant.name for variant in runs), *_BASELINES]
+        ledgers = side_by_side([*runs.values(), _run(baselines, job.panel, folds)], names)
+    advance(1)
+    return Comparison(job, folds, {variant: gates[variant] for variant in runs}, ledgers, notes)
+
+
+class Comparison:
+    """`table` ranks the variants, `verdict` says what that means, and `settings` are those to use."""
+
+    def __init__(
+        self,
+        job: Job,
+        folds: Sequence[Fold],
+        gates: Mapping[Variant, Plausibility],
+        ledgers: LossesBySeries,
+        notes: list[str],
+    ) -> None:
+        variants = list(gates)
+        self._job, self._variants, self._notes = job, variants, notes
+        self._refits = [fold.cutoff for fold in folds]
+        members = min(variant.settings.members for variant in variants)
+        too_good = tuple(place for place, gate in enumerate(gates.values()) if gate.too_good)
+        self._ranking = ranking = replace(
+            Ranking.of(ledgers, len(variants), self._refits, members), too_good=too_good
+        )
+        names = next(iter(ledgers.values())).models
+        inputs = {own.name: (own.subject, own.adds) for own in variants if own.subject}
+        chosen = variants[ranking.pick if ranking.confirmed else 0]
+
+        self.table = ranking_table(ranking, names)
+        """A row per variant and baseline, with its loss against the base's."""
+        self.inputs = input_findings(self.table, inputs)
+        """Whether each input that a variant adds or leaves out is "useful", "harmful" or neither."""
+        self.too_good = [names[place] for place in too_good]
+        """The variants that have probably seen the answers. None of them can win."""
+        self.sentences = [
+            *gate_sentences({variant.name: gate for variant, gate in gates.items()}, chosen.name),
+            *finding_sentences(self.table, inputs),
+            choice_sentence(ranking, names),
+        ]
+        self.verdict = "\n".join(self.sentences)
+        """The findings and the choice, in plain words."""
+        self.confirmed = ranking.confirmed
+        """Whether the variant picked on the earlier forecasts also won on the later ones."""
+        self.winner = chosen.name
+        """The name of that variant if so, and otherwise of the base."""
+        self.settings = chosen.settings
+        """The winner's."""
+        self.forecasts = sum(map(len, ledgers.values()))
+        """How many origins each variant forecast from, over all the series."""
+        self.least_gain = ranking.least_gain
+        """The share of the loss below which a difference is put down to the seed."""
+
+    def __repr__(self) -> str:
+        return self.verdict
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The contents of summary.json."""
+        job, ranking = self._job, self._ranking
+        split, *refits = (
+            time.isoformat() for time in stamped([ranking.split, *self._refits], job.prices.timezone)
+        )
+        return {
+            "verdict": self.sentences,
+            "base": self._variants[0].name,
+            "pick": self._variants[ranking.pick].name,
+            "confirmed": self.confirmed,
+            "winner": self.winner,
+            "too_good": self.too_good,
+            "inputs": self.inputs,
+            "ranking": records(self.table),
+            "forecasts": self.forecasts,
+            "least_gain": self.least_gain,
+            "steps": list(job.plan.steps),
+            "split": split,
+            "refits": refits,
+            "series": list(job.plan.live.series),
+            "notes": job.notes + self._notes,
+            "settings": self.settings.described(),
+            "variants": {variant.name: variant.settings.described() for variant in self._variants},
+            "versions": versions(),
+        }
+
+    def save(self, folder: str | Path) -> None:
+        """Write comparison.csv, summary.json, and best.toml for `--config`."""
+        own: dict[str, Writer] = {
+            "comparison.csv": partial(write_csv, self.table),
+            "summary.json": lambda path: write_json(self.summary, path),
+        }
+        own |= config_writers(self.settings, Path(folder, "best.toml"))
+        outside = [(variant.settings.covariates, variant.settings.events) for variant in self._variants]
+        write_folder(folder, own, ["compare"], input_files(self._job.prices.request[0], outside))
+
+
+def _run(models: Sequence[Model], panel: Panel, folds: Sequence[Fold]) -> LossesBySeries:
+    with shown_by(nobody):  # or each variant would add bars of its own
+        return keep_ledgers(walk(fit_folds(models, panel, folds), panel))
+
+
+def _worth_training(
+    base: Variant, variants: list[Variant], shared: SharedInputs, notes: list[str]
+) -> list[Variant]:
+    """Builds every variant's inputs, so that a bad one is refused before any training."""
+
+    def informed(variant: Variant) -> set[str]:
+        inputs = shared.panel(variant).inputs
+        return set(np.array(inputs.groups)[~np.isnat(inputs.first_time).all(axis=0)].tolist())
+
+    usual, kept, empty = informed(base), [], []
+    for variant in variants:
+        changed = variant.groups.keys() ^ base.groups.keys()
+        if variant.subject and not variant.adds and not usual - changed:
+            continue  # nothing would be left
+        if informed(variant) == usual and variant.subject and changed:
+            empty.append(changed.pop().removeprefix(WITH))
+        else:
+            kept.append(variant)
+    if empty:
+        _note(notes, f"Not compared, since they are blank for these prices: {some(empty, most=20)}.")
+    if not kept:
+        raise InputError(
+            "there is nothing to compare: every variant is the same as the base.\n"
+            "Give other values, as in --vary hidden=16,64."
+        )
+    return kept
+
+
+def _named_apart(variants: list[Variant]) -> list[Variant]:
+    """Two lambdas, or two tables, would otherwise go by one name."""
+    taken = set(_BASELINES)
+    for place, variant in enumerate(variants):
+        while variants[place].name in taken:
+            variants[place] = replace(variant, name=variants[place].name + "'")
+        taken.add(variants[place].name)
+    return variants
+
+
+def _note(notes: list[str], note: str) -> None:
+    notes.append(note)
+    logger.info(note)

@@ -1,0 +1,188 @@
+"""What to compare: the ready-made studies, and lists of values for any setting."""
+
+import itertools
+import logging
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, get_args, get_type_hints
+
+import numpy as np
+
+from nextbar.api.inputs import ALL_GROUPS, FUNCTION, WITH, choose_groups
+from nextbar.data.prices import Prices
+from nextbar.data.reader import load_as_given
+from nextbar.settings import Settings, describe
+from nextbar.support.errors import InputError
+from nextbar.support.options import flag
+from nextbar.tools.compare.variants import INPUT_SETTINGS, Variant
+
+logger = logging.getLogger(__name__)
+
+MOST_VARIANTS = 100
+UNIVARIATE = ("returns", "volatility", "calendar")  # the groups that use the close alone
+_FIXED = ("target", "horizon", "steps", "start", "refit_every", "device", "ray", "tensorboard")
+
+
+def _multivariate(base: Variant) -> Iterator[Variant]:
+    alone = {"features": UNIVARIATE, "covariates": (), "events": ()}
+    univariate = base.changed("univariate", alone, counterpart="multivariate")
+    if univariate.inputs == base.inputs:
+        yield base.changed("multivariate", {"features": ()}, counterpart="univariate")
+    else:
+        yield univariate
+    series = list(base.prices.bars.values())
+    if len(series) == len(series[0].values) == 1 and not base.covariates and not base.settings.events:
+        logger.info(
+            "These prices have only a close, so multivariate has little more to go on. Add some --with."
+        )
+
+
+def _features(base: Variant) -> Iterator[Variant]:
+    features = base.settings.features
+    for name in base.groups:
+        if not name.startswith((WITH, FUNCTION)) and len(base.groups) > 1:
+            yield base.changed(f"without {name}", {"features": (*features, f"-{name}")}, subject=name)
+    for number, function in enumerate(base.functions):
+        (name,) = (own for own in choose_groups(base.prices, (function,)) if own.startswith(FUNCTION))
+        name += "'" * sum(describe(other) == describe(function) for other in base.functions[:number])
+        others = [item for item in features if item is not function]
+        yield base.changed(f"without {name}", {"features": others}, subject=name)
+    yield from _each_covariate_left_out(base)
+    if base.settings.events:
+        yield base.changed("without events", {"events": ()}, subject="events")
+    for name in ALL_GROUPS:
+        if name not in base.groups:
+            yield base.changed(f"with {name}", {"features": (*features, f"+{name}")}, subject=name, adds=True)
+
+
+def _each_covariate_left_out(base: Variant) -> Iterator[Variant]:
+    """A file may hold several, and then a table of the rest takes its place in the settings."""
+    files: list[tuple[Any, Prices, dict[str, str]]] = []
+    unclaimed = dict(base.covariates)
+    for source in base.settings.covariates:
+        outside, called = load_as_given(source), {}
+        for history in outside.histories:
+            # Where two share a name, the later one goes by another.
+            alike = (
+                n for n, own in unclaimed.items() if np.array_equal(own.asset.history.close, history.close)
+            )
+            called[history.name] = history.name if history.name in unclaimed else next(alike)
+            del unclaimed[called[history.name]]
+        files.append((source, outside, called))
+    for dropped in base.covariates:
+        sources = []
+        for source, outside, called in files:
+            if all(own == name != dropped for own, name in called.items()):
+                sources.append(source)
+            elif list(called.values()) != [dropped]:
+                table = outside.table.assign(series=outside.table["series"].map(called))
+                sources.append(table[table["series"] != dropped])
+        kept = {name: own for name, own in base.covariates.items() if name != dropped}
+        lags = {name: own.lag for name, own in kept.items() if own.lag is not None}
+        subject = f"covariate {dropped}" if dropped in (*ALL_GROUPS, "events") else dropped
+        yield base.changed(
+            f"without {subject}", {"covariates": sources, "lag": lags}, covariates=kept, subject=subject
+        )
+
+
+def _cells(base: Variant) -> Iterator[Variant]:
+    return varied(base, {"cell": get_args(get_type_hints(Settings)["cell"])})
+
+
+def _bidirectional(base: Variant) -> Iterator[Variant]:
+    return varied(base, {"bidirectional": (False, True)})
+
+
+STUDIES: dict[str, Callable[[Variant], Iterator[Variant]]] = {
+    "multivariate": _multivariate,
+    "features": _features,
+    "cells": _cells,
+    "bidirectional": _bidirectional,
+}
+
+
+def studied(base: Variant, studies: str | Iterable[str]) -> Iterator[Variant]:
+    for name in _parts(studies if isinstance(studies, str) else ",".join(map(str, studies))):
+        if name not in STUDIES:
+            raise InputError(f"there is no study {name!r}.\nChoose from {', '.join(STUDIES)}, or use --vary.")
+        yield from STUDIES[name](base)
+
+
+def varied(
+    base: Variant, vary: str | Iterable[str] | Mapping[str, Any], grid: bool = False
+) -> Iterator[Variant]:
+    """One setting at a time, or with `grid` every combination."""
+    choices = [[(name, value) for value in values] for name, values in _lists(vary).items()]
+    _check_count(math.prod(map(len, choices)) if grid else sum(map(len, choices)))
+    for changes in itertools.product(*choices) if grid and choices else zip(itertools.chain(*choices)):
+        own = " ".join(_label(name, getattr(base.settings, name, None)) for name, _ in changes)
+        yield custom(base, " ".join(_label(*change) for change in changes), dict(changes), own)
+
+
+def custom(base: Variant, name: str, changes: Any, counterpart: str = "base") -> Variant:
+    if not isinstance(changes, Mapping):
+        raise InputError(f"the variant {name!r} is not a set of settings.\nWrite it as {{'hidden': 64}}.")
+    values = {}
+    for setting, value in changes.items():
+        if setting in _FIXED:
+            raise InputError(
+                f"{flag(setting)} cannot vary: all variants forecast the close, on the same folds, steps and device.\n"
+                "Set it once for the whole comparison."
+            )
+        if isinstance(value, str) and value.lower() in ("auto", "default", "none"):
+            value = None
+        if setting == "features" and value is not None:
+            items = (
+                _parts(value) if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
+            )
+            value = list(items)
+            if all(callable(item) or str(item).startswith(("+", "-")) for item in value):
+                value = [*base.settings.features, *value]
+        values[setting] = value
+    return base.changed(name, values, counterpart=counterpart)
+
+
+def distinct(base: Variant, variants: Iterable[Variant]) -> list[Variant]:
+    """Without those that repeat the base or each other."""
+    seen = {base.identity: base}
+    for variant in variants:
+        seen.setdefault(variant.identity, variant)
+        _check_count(len(seen) - 1)
+    return list(seen.values())[1:]
+
+
+def _lists(vary: str | Iterable[str] | Mapping[str, Any]) -> dict[str, list[Any]]:
+    if isinstance(vary, Mapping):
+        pairs = list(vary.items())
+    else:
+        pairs = [str(text).partition("=")[::2] for text in ([vary] if isinstance(vary, str) else vary)]
+    lists: dict[str, list[Any]] = {}
+    for given, values in pairs:
+        name = str(given).strip().lstrip("-").replace("-", "_")
+        if isinstance(values, str):
+            values = _parts(values, ";" if ";" in values else ",")
+        values = (
+            list(itertools.islice(values, 10 * MOST_VARIANTS)) if isinstance(values, Iterable) else [values]
+        )
+        if not values:
+            raise InputError(f"--vary {given} gives no values.\nWrite it as --vary hidden=16,32,64.")
+        lists.setdefault("covariates" if name == "with" else name, []).extend(values)
+    return lists
+
+
+def _label(name: str, value: Any) -> str:
+    shown = describe(tuple(value) if isinstance(value, list) else value)
+    if isinstance(shown, list):
+        shown = ",".join(map(str, shown)) or ("default" if name == "features" else "none")
+    elif shown is None:
+        shown = "none" if name in INPUT_SETTINGS else "auto"
+    return f"{'with' if name == 'covariates' else name}={str(shown).lower() if isinstance(shown, bool) else shown}"
+
+
+def _parts(text: str, separator: str = ",") -> list[str]:
+    return [part.strip() for part in text.split(separator) if part.strip()]
+
+
+def _check_count(variants: int) -> None:
+    if variants > MOST_VARIANTS:
+        raise InputError(f"that is more than {MOST_VARIANTS} variants.\nCompare fewer at a time.")

@@ -1,0 +1,1 @@
+"""Judge anyone's forecasts as a backtest is judged."""

@@ -1,0 +1,214 @@
+"""Find the bars that forecasts were made from and for, and turn the forecasts into moves."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from nextbar.data.prices import Prices
+from nextbar.features.asset import Asset
+from nextbar.features.timescales import TIMESCALES
+from nextbar.settings import LEVELS, LONGEST_HORIZON
+from nextbar.support.errors import InputError
+from nextbar.support.phrases import count, format_times, some
+from nextbar.tools.score.units import as_moves, quoted_asset, relative_gap
+from nextbar.tools.tool_options import FileOptions
+
+logger = logging.getLogger(__name__)
+
+_PERIODS = {"weekly": "W", "monthly": "M", "quarterly": "Q", "yearly": "Y"}
+_MOST_SLIP = 2.5  # between the steps counted and the bars between the dates; holidays cause less
+_ABSENT, _TO_COME = -1, -2
+
+
+@dataclass(frozen=True)
+class Matched:
+    """One series' forecasts."""
+
+    asset: Asset  # in the prices that were forecast
+    origins: NDArray[np.int64]
+    moves: dict[str, NDArray[np.float32]]  # [origin step level] by model; NaN where it gave none
+
+    def beside(self, model: str) -> dict[str, NDArray[np.float32]]:
+        """A model's moves, then those of the others that have the same levels."""
+        own = self.moves[model]
+        return {model: own} | {name: moves for name, moves in self.moves.items() if moves.shape == own.shape}
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    series: dict[str, Matched]
+    steps: tuple[int, ...]
+    levels: dict[str, tuple[float, ...]]  # by model
+    pending: int  # for bars after the prices end
+    lone_dates: bool  # so that the origins were inferred
+    suspect: str | None = None  # the input that their own backtest blamed for being too good
+
+
+def match_forecasts(frame: pd.DataFrame, prices: Prices, options: FileOptions) -> Forecasts:
+    if frame.empty:
+        raise InputError("the forecasts have no row with both a date and a number.")
+    histories = {history.name: history for history in prices.histories}
+    if "series" not in frame and len(histories) > 1 and frame["model"].isin(histories).all():
+        frame = frame.assign(series=frame["model"], model="forecast")  # a column for each series
+    timescale, placed = TIMESCALES[prices.frequency.unit], {}
+    lone = ("origin" in frame) + ("time" in frame) + ("step" in frame) == 1
+    absent = pending = 0
+    notes: dict[str, None] = {}
+    for name, rows in _by_series(frame, list(histories)).items():
+        origin, step = _origins_and_steps(
+            rows, histories[name].time, histories[name].close, prices, options, notes
+        )
+        wanted = step == options.step if options.step else np.ones(len(rows), bool)
+        first = wanted & (rows["model"] == frame["model"].iloc[0]).to_numpy()
+        to_come = (origin == _TO_COME) | (step == _TO_COME)
+        found = (origin >= 0) & (step >= 1) & (step <= LONGEST_HORIZON)
+        pending += int((first & (to_come | (found & (origin + step >= len(histories[name]))))).sum())
+        absent += int((first & ~found & ~to_come).sum())
+        if (kept := found & wanted).any():
+            placed[name] = _without_repeats(
+                rows[kept].assign(bar=origin[kept], step=step[kept].astype(int)), name
+            )
+    if not placed and not pending:
+        raise InputError(_nothing_matches(frame, prices, options))
+    levels = {
+        str(model): tuple(level for level in LEVELS if level in given.index and given[level])
+        for model, given in frame.groupby("model", sort=False).count().iterrows()
+    }
+    steps = np.unique(np.concatenate([rows["step"].unique() for rows in placed.values()] or [[1]]))
+    series = {}
+    for name, rows in placed.items():
+        asset = quoted_asset(rows, histories[name], prices, timescale, options, notes)
+        origins, row = np.unique(rows["bar"].to_numpy(), return_inverse=True)
+        column, moves = steps.searchsorted(rows["step"]), {}
+        for model, own in levels.items():
+            chosen = (rows["model"] == model).to_numpy()
+            moves[model] = np.full((len(origins), len(steps), len(own)), np.nan, np.float32)
+            moves[model][row[chosen], column[chosen]] = as_moves(rows[chosen], own, asset, options)
+        series[name] = Matched(asset, origins, moves)
+    for note in notes:
+        logger.info(note)
+    if absent:
+        logger.info(f"Left out {count(absent, 'forecast')} with dates that match no bars of the prices.")
+    return Forecasts(series, tuple(steps.tolist()), levels, pending, lone)
+
+
+def _by_series(frame: pd.DataFrame, names: list[str]) -> dict[str, pd.DataFrame]:
+    groups = {str(name): rows for name, rows in frame.groupby("series")} if "series" in frame else {"": frame}
+    if len(groups) == len(names) == 1:
+        return {names[0]: frame}
+    if "series" not in frame:
+        raise InputError(
+            f"the forecasts do not say which of {some(names)} they are for.\nChoose it with --series."
+        )
+    known = {name.casefold(): name for name in names} | {name: name for name in names}
+    found = {given: known.get(given) or known.get(given.casefold()) for given in groups}
+    if not any(found.values()):
+        raise InputError(
+            f"the forecasts are for {some(list(groups))}, but the prices are of {some(names)}.\n"
+            "Give the series the same names in both."
+        )
+    if strangers := [given for given, name in found.items() if not name]:
+        logger.info(f"Left out the forecasts for {some(strangers)}, which have no prices.")
+    return {name: groups[given] for given, name in found.items() if name}
+
+
+def _origins_and_steps(
+    rows: pd.DataFrame,
+    time: NDArray[np.datetime64],
+    close: NDArray[np.float64],
+    prices: Prices,
+    options: FileOptions,
+    notes: dict[str, None],
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    bars = {key: _bars(rows, key, time, prices) for key in ("origin", "time") if key in rows}
+    _refuse_other_bars(rows, bars, time, prices)
+    if len(bars) == 2 and "step" not in rows:
+        return bars["origin"], np.where(bars["time"] >= 0, bars["time"] - bars["origin"], bars["time"])
+    # A count of bars is trusted over a future date, which may have turned out to be a holiday.
+    step = (
+        rows["step"].fillna(_ABSENT).to_numpy() if "step" in rows else np.full(len(rows), options.step or 1)
+    )
+    step = np.where((step % 1 == 0) & (step > 0) & (step <= LONGEST_HORIZON), step, _ABSENT).astype(int)
+    if "origin" in bars:
+        return bars["origin"], step
+    bar, dated, why = bars["time"], options.dated, ""
+    if not dated and "actual" in rows and options.values == "price":
+        inside = (bar >= 0) & (bar + step < len(close))
+        actual = rows["actual"].to_numpy()[inside]
+        same, later = (relative_gap(actual, close[own[inside]], vary=True) for own in (bar, bar + step))
+        if later < same / 4:
+            dated, why = "origin", ", since the actual prices beside them are the later ones"
+    ahead = "" if "step" in rows else f" {count(options.step or 1, 'bar')}"
+    if dated == "origin":
+        notes[f"Read each date as the last bar seen, with the forecast for{ahead} later{why}."] = None
+        return bar, step
+    notes[
+        f"Read each date as the bar forecast, from{ahead} earlier. --dated origin and --step change that."
+    ] = None
+    return np.where(bar >= step, bar - step, np.minimum(bar, _ABSENT)), step
+
+
+def _refuse_other_bars(
+    rows: pd.DataFrame, bars: dict[str, NDArray[np.int64]], time: NDArray[np.datetime64], prices: Prices
+) -> None:
+    """Daily forecasts that are read as weekly ones would seem to know most of each week."""
+    key = next(iter(bars))
+    later = (rows[key].dt.tz_localize(None) > time[0]).to_numpy()
+    differ = (later & (bars[key] == _ABSENT)).sum() > (bars[key] >= 0).sum() > 0
+    if len(bars) == 2 and "step" in rows and (known := np.minimum(*bars.values()) >= 0).any():
+        apart, step = (bars["time"] - bars["origin"])[known].sum(), rows["step"][known].sum()
+        differ |= not step / _MOST_SLIP < apart < step * _MOST_SLIP
+    if differ:
+        raise InputError(
+            f"the dates in {rows['file'].iloc[0]} do not follow the bars of these {prices.frequency.label} prices.\n"
+            "Pass prices at the frequency that was forecast."
+        )
+
+
+def _bars(rows: pd.DataFrame, key: str, time: NDArray[np.datetime64], prices: Prices) -> NDArray[np.int64]:
+    """The place of each date among the bars. A month's first and last day are the same monthly bar."""
+    unit, own = prices.frequency.unit, pd.DatetimeIndex(time)
+    by_day = not prices.timezone and (own == own.normalize()).all()
+    wanted = pd.DatetimeIndex(rows[key] if prices.timezone else rows.get(f"{key}_wall", rows[key]))
+    if prices.timezone:
+        wanted = wanted if wanted.tz else wanted.tz_localize(prices.timezone, "NaT", "NaT")
+        wanted = wanted.tz_convert(None)
+    elif by_day:
+        wanted = wanted.normalize()
+        if unit in _PERIODS and own.to_period(_PERIODS[unit]).is_unique and not wanted.isin(own).any():
+            own, wanted = (index.to_period(_PERIODS[unit]).to_timestamp() for index in (own, wanted))
+    places = own.as_unit("us").get_indexer(wanted.as_unit("us"))
+    return np.where(wanted > own[-1], _TO_COME, places)
+
+
+def _without_repeats(rows: pd.DataFrame, name: str) -> pd.DataFrame:
+    keys = ["model", "bar", "step"]
+    if not rows.duplicated(keys).any():
+        return rows
+    rows = rows.drop_duplicates([*keys, 0.5])
+    again = rows.duplicated(keys)
+    if again.any() and "base" not in rows:
+        clash = rows[again].iloc[0]
+        date = str(clash.get("time", clash.get("origin"))).removesuffix(" 00:00:00")
+        raise InputError(
+            f"{clash['file']} gives a second, different forecast of {name} for {date}.\n"
+            "Tell them apart with a column headed series, model or origin, or pass one at a time."
+        )
+    if again.any():
+        logger.info(f"{name} was forecast more than once from the same bar; the first given is the one used.")
+    return rows[~again]
+
+
+def _nothing_matches(frame: pd.DataFrame, prices: Prices, options: FileOptions) -> str:
+    dates = frame.get("origin", frame.get("time"))
+    ends = np.array([own for history in prices.histories for own in history.time[[0, -1]]])
+    first, last = format_times(np.array([ends.min(), ends.max()]))
+    return (
+        f"no forecast{f' at --step {options.step}' if options.step else ''} falls on a bar of the prices.\n"
+        f"The forecasts run from {dates.min():%Y-%m-%d} to {dates.max():%Y-%m-%d}, "
+        f"and the {prices.frequency.label} prices from {first} to {last}."
+    )

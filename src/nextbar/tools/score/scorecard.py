@@ -1,0 +1,138 @@
+"""Judge anyone's forecasts as a backtest is judged."""
+
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from nextbar.api.reading import load_prices
+from nextbar.data.history import stamped
+from nextbar.data.prices import Prices
+from nextbar.data.read_options import ReadOptions
+from nextbar.data.vocabulary import fold
+from nextbar.evaluate.scores import score_table
+from nextbar.evaluate.tables import overall_table, past_forecasts
+from nextbar.evaluate.verdict import Verdict, judge
+from nextbar.support.errors import InputError
+from nextbar.support.options import take, validate
+from nextbar.support.phrases import some
+from nextbar.support.serialise import write_csv, write_json
+from nextbar.support.writing import write_folder
+from nextbar.tools.score.blame import examine_outside, recorded_suspect
+from nextbar.tools.score.forecast_files import read_forecasts
+from nextbar.tools.score.matching import Forecasts, match_forecasts
+from nextbar.tools.score.outside import copies_the_past, outside_ledgers
+from nextbar.tools.tool_options import FileOptions
+
+
+def score(forecasts: Any, prices: Any, **options: Any) -> "Scorecard":
+    """Score forecasts against what the prices went on to do, beside the baselines.
+
+    `forecasts` is a file, a folder, a frame or a list of them: a date and a prediction, NeuralForecast's
+    cross-validation table, or nextbar's own. A lone date is that of the bar forecast, unless
+    `dated="origin"`. `options` are `model`, `dated`, `step` and `values`, and those of `nextbar.read`.
+    """
+    return Scorecard(*load_forecasts(forecasts, prices, options, in_folders="forecast*.csv"))
+
+
+def load_forecasts(
+    source: Any, prices: Any, options: dict[str, Any], in_folders: str
+) -> tuple[Forecasts, list[str], Prices]:
+    """The forecasts on the prices' bars, and the models among them that are asked about."""
+    reading = take(ReadOptions, options)
+    chosen = validate(FileOptions, options)
+    suspect = recorded_suspect(source)
+    table = getattr(source, "predictions" if hasattr(source, "ledgers") else "table", None)
+    source = table if isinstance(table, pd.DataFrame) else source  # a Backtest or a Forecast
+    frame = read_forecasts(source, validate(ReadOptions, reading), chosen.model, in_folders)
+    loaded = load_prices(prices, reading)
+    forecasts = replace(match_forecasts(frame, loaded, chosen), suspect=suspect)
+    models = list(forecasts.levels)
+    if chosen.model:
+        named = [model for model in models if fold(model) == fold(chosen.model)]
+        if not named:
+            raise InputError(f"there is no model {chosen.model!r}.\nChoose from {some(models, most=12)}.")
+        models = named[:1]
+    return forecasts, ["nextbar"] if {"nextbar", "network"} <= set(models) else models, loaded
+
+
+class Scorecard:
+    """Each table starts with `judged`: the model that a row's baselines were matched to."""
+
+    def __init__(self, forecasts: Forecasts, models: list[str], prices: Prices) -> None:
+        self._forecasts, self._prices = forecasts, prices
+        self.ledgers = outside_ledgers(forecasts, models)
+        self._gates = {model: examine_outside(own, forecasts) for model, own in self.ledgers.items()}
+        self.pending = forecasts.pending
+        """How many forecasts are for bars after the prices end."""
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A row per series, model and step."""
+        return _by_model(
+            {model: self._gates[model].scores(score_table(own)) for model, own in self.ledgers.items()}
+        )
+
+    @cached_property
+    def overall(self) -> pd.DataFrame:
+        """A row per step and model, over all the series."""
+        table = _by_model(
+            {model: self._gates[model].scores(overall_table(own)) for model, own in self.ledgers.items()}
+        )
+        claims = table.filter(regex="_p$")  # corrected for the number of models, as the verdicts are
+        return table.assign(**(claims * len(self.ledgers)).clip(upper=1))
+
+    @cached_property
+    def outcomes(self) -> pd.DataFrame:
+        """A row per forecast whose bar has come: its median and ranges beside the `actual` price."""
+        parts = [
+            past_forecasts(ledger, self._forecasts.series[name].asset, step).assign(
+                judged=model, series=name, step=step
+            )
+            for model, own in self.ledgers.items()
+            for name, ledger in own.items()
+            for step in ledger.steps
+        ]
+        keys = ["judged", "series", "origin", "time", "step"]
+        if not parts:
+            return pd.DataFrame(columns=keys)
+        table = pd.concat(parts).sort_values(keys).set_index(keys).reset_index()
+        return table.assign(**{key: stamped(table[key], self._prices.timezone) for key in ("origin", "time")})
+
+    @cached_property
+    def verdicts(self) -> dict[str, Verdict]:
+        """By model. With several, each must clear a higher bar, since one of them may well be lucky."""
+        verdicts = {}
+        for model, ledgers in self.ledgers.items():
+            verdict = self._gates[model].verdict(judge(ledgers, contenders=len(self.ledgers)))
+            if lagged := copies_the_past(ledgers, self._forecasts):
+                verdict = replace(verdict, answers=(lagged, *verdict.answers), lagged=True)
+            verdicts[model] = verdict
+        return verdicts
+
+    @property
+    def verdict(self) -> Verdict:
+        """Of the first model."""
+        return next(iter(self.verdicts.values()))
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The contents of scorecard.json."""
+        verdicts = {model: asdict(verdict) for model, verdict in self.verdicts.items()}
+        return {"verdict": asdict(self.verdict), "verdicts": verdicts, "pending": self.pending}
+
+    def save(self, folder: str | Path) -> None:
+        """Write scorecard.csv, outcomes.csv and scorecard.json."""
+        writers = {
+            "scorecard.csv": lambda path: write_csv(self.scores, path),
+            "outcomes.csv": lambda path: write_csv(self.outcomes, path),
+            "scorecard.json": lambda path: write_json(self.summary, path),
+        }
+        write_folder(folder, writers, ["score"])
+
+
+def _by_model(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    filled = {model: table for model, table in tables.items() if len(table)} or tables
+    return pd.concat(filled, names=["judged"]).reset_index("judged").reset_index(drop=True)

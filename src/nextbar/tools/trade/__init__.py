@@ -1,0 +1,1 @@
+"""What trading on past forecasts would have made."""
