@@ -187,7 +187,7 @@ def main():
     )
     print("cell hidden steps batch members |  PyTorch  per core |   engine |  ratio  per core | target")
     context, missed = multiprocessing.get_context("spawn"), 0
-    with context.PooledLosses(CORES, keep_barrier, (context.Barrier(CORES),)) as pool:
+    with context.Pool(CORES, keep_barrier, (context.Barrier(CORES),)) as pool:
         for case in SWEEP if arguments.sweep else CASES:
             times = measure(case, None, 2) if arguments.sweep else measure(case, pool, ROUNDS)
             threaded, per_core, engine = 1000 * times
