@@ -19,7 +19,7 @@ import nextbar
 from nextbar import recipes
 from nextbar.cli.results import backtest_files, forecast_files
 from nextbar.engine.tensorboard import TensorBoardLogger
-from nextbar.models.targets import TARGETS
+from nextbar.targets.registry import TARGETS
 from nextbar.settings import Questions
 from nextbar.support import writing
 from nextbar.support.ownership import CHECKSUMS, Status, identify

@@ -101,6 +101,11 @@ def describe(value: Any) -> Any:
     )
 
 
+def is_function(feature: Any) -> bool:
+    """Whether an item of `features` is a function, or names one in a file."""
+    return not isinstance(feature, str) or ".py:" in feature
+
+
 def make_settings(values: Mapping[str, Any], config: str | Path | None = None) -> Settings:
     """Checked settings from `values`, over those of a TOML file."""
     merged = {**_read_config(Path(config)), **values} if config else dict(values)

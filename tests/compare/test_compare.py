@@ -9,9 +9,9 @@ from typer.testing import CliRunner
 import nextbar
 from compare.samples import BENCHMARK, QUICK, planted
 from nextbar.cli.main import app
-from nextbar.features.groups import DEFAULT_GROUPS
+from nextbar.features.groups.builtin import DEFAULT_GROUPS
 from nextbar.models.baselines.garch import Garch
-from nextbar.models.networks import Networks
+from nextbar.targets.close import Networks
 from nextbar.settings import make_settings
 from nextbar.support.writing import write_folder
 from nextbar.tools.compare.config import config_writers

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from statsmodels.stats.multitest import multipletests
 
-from nextbar.evaluate.ledger import ForecastLosses
+from nextbar.targets.losses import ForecastLosses
 from nextbar.evaluate.significance import diebold_mariano
 from nextbar.settings import LEVELS
 from nextbar.tools.compare.ranking import BETTER, SAME, UNKNOWN, WORSE, Ranking

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from nextbar.data.history import History
-from nextbar.evaluate.ledger import open_ledger
+from nextbar.targets.losses import open_ledger
 from nextbar.features.asset import Asset
 from nextbar.features.timescales import TIMESCALES
 from nextbar.settings import LEVELS

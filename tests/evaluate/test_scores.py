@@ -9,8 +9,8 @@ from statsmodels.tools import eval_measures
 
 from evaluate.samples import DAYS, NORMAL, asset_of, clustered, ledger_of, normal
 from nextbar.evaluate import tables
-from nextbar.evaluate.ledger import keep_ledgers, open_ledger
-from nextbar.evaluate.losses import hindsight_pinball, losses
+from nextbar.targets.losses import keep_ledgers, open_ledger
+from nextbar.targets.pinball import hindsight_pinball, losses
 from nextbar.evaluate.scores import score_table
 from nextbar.features.panel import Panel
 from nextbar.models.protocol import Fold
@@ -92,7 +92,7 @@ def test_flat_bars_are_inside_a_range_that_ends_on_them_and_have_no_direction():
 def test_blocks_join_into_the_same_ledger():
     asset, origins = asset_of(np.random.default_rng(0).normal(0, 0.01, 300)), np.arange(100, 299)
     panel, fold = Panel.of([asset.history], asset.timescale), Fold(DAYS[100], ("A",), STEPS)
-    forecast = normal(0.001, asset.volatility, 300, STEPS)
+    forecast = normal(0.001, asset.recent_volatility, 300, STEPS)
     blocks = [
         Block(panel, fold, {"A": own}, {"nextbar": forecast[own]}) for own in np.array_split(origins, 3)
     ]

@@ -129,14 +129,14 @@ def test_a_bad_file_exits_2_and_leaves_earlier_results(text, cause, tmp_path, ca
     ],
 )
 def test_absurd_options_are_refused_before_training(flags, cause, prices, capsys, monkeypatch):
-    monkeypatch.setattr("nextbar.models.trainer.train", None)
+    monkeypatch.setattr("nextbar.models.network.fit.train", None)
     status, _, errors = command(capsys, "forecast", prices, *flags.split())
     assert status == 2
     assert cause in errors
 
 
 def test_an_unusable_folder_is_refused_before_training(prices, capsys, monkeypatch):
-    monkeypatch.setattr("nextbar.models.trainer.train", None)
+    monkeypatch.setattr("nextbar.models.network.fit.train", None)
     status, _, errors = command(capsys, "forecast", prices, "--out", prices / "out")
     assert status == 2
     assert "cannot write" in errors

@@ -6,13 +6,14 @@ import pytest
 from samples import QUANTILES, QUICK, QUICK_FLAGS, SHARED, bars, command, needs_shared_data, panel
 
 import nextbar
-from nextbar.api.inputs import ALL_GROUPS, load_covariates
+from nextbar.features.inputs import ALL_GROUPS, load_covariates
 from nextbar.data.reader import load
-from nextbar.features import groups, labels
+from nextbar.features.groups import builtin as groups
+from nextbar.features import labels
 from nextbar.features.asset import Asset
 from nextbar.features.market import market_means
 from nextbar.features.timescales import TIMESCALES
-from nextbar.models.targets import TARGETS
+from nextbar.targets.registry import TARGETS
 from nextbar.settings import make_settings
 
 PRICES = ["Open", "High", "Low", "Close"]

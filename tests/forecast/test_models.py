@@ -14,7 +14,7 @@ from nextbar.data.reader import load
 from nextbar.features.asset import Asset
 from nextbar.features.timescales import TIMESCALES
 from nextbar.models.baselines import garch
-from nextbar.pipeline.blending import Blender, Pace
+from nextbar.pipeline.combine import Blender, Pace
 from nextbar.settings import LEVELS
 
 PACE = Pace(learning=0.1, memory=1500, doubt=400, patience=1000)

@@ -9,7 +9,7 @@ import pytest
 from samples import QUANTILES, QUICK, SHARED, bars, closes, needs_shared_data, width
 
 import nextbar
-from nextbar.api.job import Job
+from nextbar.pipeline.run import Job
 from nextbar.data.reader import load
 from nextbar.features.seasonality import VolatilitySeasonality
 from nextbar.settings import make_settings

@@ -79,7 +79,7 @@ def test_a_cluster_gives_the_local_result_even_if_a_node_is_killed(local, monkey
             compared = nextbar.compare(PRICES, ray=address, **variants)
             with monkeypatch.context() as here, progress.shown_by(kill_midway):
                 # So that any work in this process would fail.
-                here.setattr("nextbar.models.trainer.train", None)
+                here.setattr("nextbar.models.network.fit.train", None)
                 here.setattr("nextbar.models.baselines.garch.estimate", None)
                 survived = nextbar.backtest(PRICES, ray=address, **SETTINGS)
     assert killed == ["killed"]

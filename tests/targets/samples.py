@@ -1,9 +1,9 @@
 import numpy as np
 import pandas as pd
 
-from nextbar.api.job import Job
+from nextbar.pipeline.run import Job
 from nextbar.api.reading import load_prices
-from nextbar.models.targets import TARGETS
+from nextbar.targets.registry import TARGETS
 from nextbar.settings import make_settings
 
 QUICK = {"members": 2, "iterations": 6, "hidden": 8, "window": 32}

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import nextbar
-from nextbar.models.targets import TARGETS
+from nextbar.targets.registry import TARGETS
 
 from .samples import EVERY, QUICK, candles, job_of
 

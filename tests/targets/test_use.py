@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 import nextbar
 from nextbar.cli.main import app
-from nextbar.models.targets import TARGETS
+from nextbar.targets.registry import TARGETS
 from nextbar.support.errors import InputError
 
 from .samples import EVERY, QUICK, candles
@@ -71,7 +71,7 @@ def test_a_history_with_no_backtest_still_gets_forecasts(tmp_path):
 
 @pytest.mark.parametrize(("target", "message"), [("candle", "open, high and low"), ("trends", "Choose from")])
 def test_bad_requests_are_refused_before_training(monkeypatch, target, message):
-    monkeypatch.delattr("nextbar.models.networks.fit_courses")
+    monkeypatch.delattr("nextbar.targets.close.fit_courses")
     with pytest.raises(InputError, match=message):
         nextbar.backtest(candles()[["date", "close"]], target=target)
 

@@ -2,44 +2,38 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import cached_property, partial
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
-from nextbar.api.job import Job
 from nextbar.api.nixtla import wide_table
-from nextbar.api.phases import scores_by_phase
 from nextbar.api.reading import load_prices
-from nextbar.api.suspects import examine_backtest
-from nextbar.api.targets import TargetBacktest, target_writers
 from nextbar.data.history import stamped
 from nextbar.data.parse.sources import input_files
-from nextbar.data.prices import Prices
 from nextbar.data.read_options import ReadOptions
-from nextbar.evaluate.ledger import keep_ledgers
+from nextbar.evaluate.importance import input_importance
+from nextbar.evaluate.plausibility import Plausibility, examine_panel
 from nextbar.evaluate.scores import score_table
-from nextbar.evaluate.tables import overall_table
+from nextbar.evaluate.tables import advantage_table, calibration_table, overall_table, scores_by
+from nextbar.evaluate.target_scores import target_scores
 from nextbar.evaluate.verdict import Verdict, judge
-from nextbar.models.targets import Target, chosen_targets
-from nextbar.pipeline.blending import Blender
-from nextbar.pipeline.blocks import Block
-from nextbar.pipeline.tables import prediction_schema, prediction_tables
-from nextbar.pipeline.targets import fit_with_targets
-from nextbar.pipeline.walk_forward import Fitted, blended, walk
-from nextbar.settings import QUANTILE_COLUMNS, Settings, make_settings
+from nextbar.pipeline.combine import Combiner
+from nextbar.pipeline.forecast_tables import backtest_tables
+from nextbar.pipeline.run import Job, TargetRun, prepare, run, scored_blocks
+from nextbar.pipeline.walk_forward import Fit
+from nextbar.settings import make_settings
+from nextbar.support.errors import InputError
 from nextbar.support.options import take
 from nextbar.support.ownership import REPORT
-from nextbar.support.parallel import using
 from nextbar.support.phrases import count, some
 from nextbar.support.serialise import records, write_csv, write_json, write_parquet
 from nextbar.support.writing import Writer, write_file, write_folder
-
-_KEPT_BYTES = 400 * 2**20  # of quantiles; a larger backtest forecasts again when they are asked for
 
 
 def backtest(prices: Any, *, config: str | Path | None = None, **options: Any) -> "Backtest":
@@ -50,68 +44,101 @@ def backtest(prices: Any, *, config: str | Path | None = None, **options: Any) -
     """
     reading = take(ReadOptions, options)
     settings = make_settings(options, config)
-    return run_backtest(load_prices(prices, reading), settings)
+    job = prepare(load_prices(prices, reading), settings, live=False)
+    return Backtest.of(job, run(job))
 
 
-def run_backtest(prices: Prices, settings: Settings) -> "Backtest":
-    job = Job.of(prices, settings)
-    if not job.plan.folds:
-        raise job.plan.too_short("backtest")
-    targets = chosen_targets(settings, job.panel)
-    with using(settings.ray):
-        return Backtest(job, fit_with_targets(job.lineup, targets, job.panel, job.plan.folds), targets)
+@dataclass(frozen=True, repr=False)
+class TargetBacktest:
+    """What the models forecast of one target from each past bar, knowing nothing later, and how that turned out."""
+
+    job: Job
+    run: TargetRun
+    plausibility: Plausibility
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A row per series, part and model."""
+        return self.plausibility.scores(
+            target_scores(self.run.combination.target, self.run.losses, by_series=True)
+        )
+
+    @cached_property
+    def overall(self) -> pd.DataFrame:
+        """A row per part and model, over all the series."""
+        return self.plausibility.scores(
+            target_scores(self.run.combination.target, self.run.losses, by_series=False)
+        )
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """A row per series, model, origin and any step: the forecast, and the outcome in the `actual` columns."""
+        return pa.concat_tables(self._tables()).to_pandas()
+
+    def write_predictions(self, path: Path) -> None:
+        tables = self._tables()
+        first = next(tables)
+        figures = [
+            field.name for field in first.schema if field.name != "base" and pa.types.is_floating(field.type)
+        ]
+        write_parquet(chain([first], tables), first.schema, figures, path)
+
+    def _tables(self) -> Iterator[pa.Table]:
+        job, combination = self.job, self.run.combination
+        blocks = self.run.blocks or scored_blocks(job, self.run.fits, Combiner(combination))
+        return backtest_tables(combination.target, blocks, job.panel, job.prices.timezone)
 
 
-def versions() -> dict[str, str]:
-    return {name: version(name) for name in ("nextbar", "torch", "numba", "numpy", "pandas", "arch")}
+@dataclass(frozen=True, repr=False)
+class Backtest(TargetBacktest):
+    """That of the close, with the verdict."""
 
+    targets: dict[str, TargetBacktest]
+    """The `predictions`, `scores` and `overall` of each other target."""
 
-class Backtest:
-    """What the models forecast from each past bar, knowing nothing later, and how that turned out."""
-
-    def __init__(self, job: Job, fits: Sequence[Fitted], targets: Sequence[Target] = ()) -> None:
-        self.job, self._fits = job, fits
-        self._kept: list[Block] | None = []
-        self.blender = job.lineup.blender(job.plan)
-        self.ledgers = keep_ledgers(self._first_walk())
-        self._gate = examine_backtest(self.ledgers, job.prices, job.panel, job.covariates, job.settings)
-        self.targets = {target.name: TargetBacktest(target, job, fits, self._gate) for target in targets}
-        """The `predictions` and `scores` of each target other than the close."""
+    @classmethod
+    def of(cls, job: Job, runs: dict[str, TargetRun]) -> "Backtest":
+        (_, close), *others = runs.items()
+        plausibility = examine_panel(close.losses, job.panel, job.inputs.groups)
+        return cls(
+            job,
+            close,
+            plausibility,
+            {name: TargetBacktest(job, other, plausibility) for name, other in others},
+        )
 
     @cached_property
     def scores(self) -> pd.DataFrame:
         """A row per series, model and step."""
-        return self._gate.scores(score_table(self.ledgers))
+        return self.plausibility.scores(score_table(self.run.losses))
 
     @cached_property
     def overall(self) -> pd.DataFrame:
         """A row per step and model, over all the series, with ratios to each baseline."""
-        return self._gate.scores(overall_table(self.ledgers))
+        return self.plausibility.scores(overall_table(self.run.losses))
 
     @cached_property
     def by_phase(self) -> pd.DataFrame:
         """The overall table again for each market phase, as it was known at the origin."""
-        return self._gate.scores(scores_by_phase(self.ledgers, self.job.panel.series))
+        series, losses = self.job.panel.series, self.run.losses
+        phases = {name: series[name].phases.names[scored.bar] for name, scored in losses.items()}
+        return self.plausibility.scores(scores_by(losses, phases, "phase"))
 
     @cached_property
     def verdict(self) -> Verdict:
         """Prints as plain words."""
-        return self._gate.verdict(judge(self.ledgers))
-
-    @cached_property
-    def predictions(self) -> pd.DataFrame:
-        """A row per series, model, origin and step: the quantiles and the `actual` price."""
-        empty = prediction_schema(self.job.prices.timezone).empty_table()
-        return pa.concat_tables([empty, *self._tables()]).to_pandas()
+        return self.plausibility.verdict(judge(self.run.losses))
 
     @property
     def summary(self) -> dict[str, Any]:
         """The contents of summary.json."""
         job = self.job
-        refits = stamped([fitted.fold.cutoff for fitted in self.scored_fits], job.prices.timezone)
         return self.digest | {
-            "series": list(job.plan.live.series),
-            "refits": [time.isoformat() for time in refits],
+            "series": list(job.plan.last.series),
+            "refits": [
+                time.isoformat()
+                for time in stamped([fit.fold.cutoff for fit in self.fits], job.prices.timezone)
+            ],
             "notes": job.notes,
             "settings": job.settings.described()
             | {"horizon": job.plan.horizon, "steps": list(job.plan.steps)},
@@ -124,25 +151,24 @@ class Backtest:
         return {
             "verdict": json.loads(json.dumps(asdict(self.verdict))),
             "overall": records(self.overall),
-            "targets": {name: records(own.overall) for name, own in self.targets.items()},
+            "targets": {name: records(target.overall) for name, target in self.targets.items()},
             "frequency": self.job.prices.frequency.label,
         }
 
     @property
-    def scored_fits(self) -> list[Fitted]:
-        """Those from the start on. Earlier ones only give the blend a record."""
-        return [fitted for fitted in self._fits if fitted.fold.cutoff >= self.job.plan.start]
+    def fits(self) -> list[Fit]:
+        """Those that were scored."""
+        return [fit for fit in self.run.fits if fit.fold.cutoff >= self.job.plan.start]
 
     def __repr__(self) -> str:
         forecasts = int(self.overall["forecasts"].max()) if len(self.overall) else 0
-        steps = ", ".join(map(str, self.job.plan.steps))
-        scope = f"{count(forecasts, 'forecast')} at steps {steps}"
-        return f"<Backtest of {some(sorted(self.ledgers))}: {scope}>\n{self.verdict}"
+        scope = f"{count(forecasts, 'forecast')} at steps {', '.join(map(str, self.job.plan.steps))}"
+        return f"<Backtest of {some(sorted(self.run.losses))}: {scope}>\n{self.verdict}"
 
     def _repr_html_(self) -> str:
-        from nextbar.api.notebook import backtest_cell
+        from nextbar.report.html.notebook import backtest_cell
 
-        return backtest_cell(self)
+        return backtest_cell(self.job.prices, self.overall, self.run.losses, self.verdict)
 
     def to_utilsforecast(self) -> pd.DataFrame:
         """`unique_id, ds, cutoff, y`, and each model's median and ranges, as `garch` and `garch-lo-80`."""
@@ -160,36 +186,51 @@ class Backtest:
 
     def writers(self) -> dict[str, Writer]:
         """What `save` writes, by file name, so that a forecast can write it along with its own."""
-        return {
-            "backtest.parquet": self._write_predictions,
-            "scores.csv": lambda path: write_csv(self.scores, path),
-            "phase_scores.csv": lambda path: write_csv(self.by_phase, path),
-            "summary.json": lambda path: write_json(self.summary, path),
+        writers: dict[str, Writer] = {
+            "backtest.parquet": self.write_predictions,
+            "scores.csv": partial(write_csv, self.scores),
+            "phase_scores.csv": partial(write_csv, self.by_phase),
+            "summary.json": partial(write_json, self.summary),
             "report.html": self._write_page,
-            **target_writers(self.targets),
+            **{f"{name}_backtest.parquet": target.write_predictions for name, target in self.targets.items()},
         }
+        if tables := [target.scores for target in self.targets.values()]:
+            filled = [table for table in tables if len(table)] or tables[:1]
+            writers["target_scores.csv"] = partial(write_csv, pd.concat(filled))
+        return writers
+
+    def details(self) -> Any:
+        """What the report shows of it beyond the summary, if anything was scored."""
+        from nextbar.report.html.contents import Record
+
+        losses, panel = self.run.losses, self.job.panel
+        if self.overall.empty:
+            return None
+        return Record(
+            series={name: (scored, panel.series[name]) for name, scored in losses.items()},
+            scores=self.scores,
+            by_phase=self.by_phase,
+            advantage=advantage_table(losses),
+            calibration=calibration_table(losses),
+            importance=input_importance(self.fits, panel),
+            refits=len(self.fits),
+        )
 
     def _write_page(self, path: Path, series: str | Sequence[str] = ()) -> None:
-        from nextbar.api.reporting import backtest_contents, write_page
+        from nextbar.report.html.contents import Contents
+        from nextbar.report.html.page import render_page
+        from nextbar.report.scripts import backtest_script
 
-        write_page(backtest_contents(self, series), path)
+        job = self.job
+        if not self.run.losses:
+            raise InputError("the history was too short to backtest.\nWrite the forecast's report instead.")
+        assets = {name: job.panel.series[name] for name in self.run.losses}
+        script = backtest_script(job.prices, job.settings)
+        contents = Contents.of(
+            job.prices, assets, job.plan.steps, self.summary, self.fits, script, series, self.details()
+        )
+        path.write_text(render_page(contents), encoding="utf-8")
 
-    def _walk(self, blender: Blender) -> Iterator[Block]:
-        blocks = (blended(block, blender) for block in walk(self._fits, self.job.panel))
-        return (block for block in blocks if block.fold.cutoff >= self.job.plan.start)
 
-    def _first_walk(self) -> Iterator[Block]:
-        """It gives the blender its record, and keeps the blocks unless they grow too large."""
-        size = 0
-        for block in self._walk(self.blender):
-            size += sum(quantiles.nbytes for quantiles in block.quantiles.values())
-            self._kept = [*self._kept, block] if self._kept is not None and size <= _KEPT_BYTES else None
-            yield block
-
-    def _tables(self) -> Iterator[pa.Table]:
-        again = self.job.lineup.blender(self.job.plan)
-        for block in self._walk(again) if self._kept is None else self._kept:
-            yield from prediction_tables(block, self.job.prices.timezone)
-
-    def _write_predictions(self, path: Path) -> None:
-        write_parquet(self._tables(), prediction_schema(self.job.prices.timezone), QUANTILE_COLUMNS, path)
+def versions() -> dict[str, str]:
+    return {name: version(name) for name in ("nextbar", "torch", "numba", "numpy", "pandas", "arch")}

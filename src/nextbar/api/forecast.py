@@ -1,7 +1,7 @@
 """A dated forecast."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -10,17 +10,18 @@ import numpy as np
 import pandas as pd
 
 from nextbar.api.backtesting import Backtest, versions
-from nextbar.api.inputs import WITH, amounts
 from nextbar.api.nixtla import wide_table
-from nextbar.api.phases import latest_phases
+from nextbar.data.history import stamped
 from nextbar.data.parse.sources import input_files
 from nextbar.data.prices import Prices
-from nextbar.features.drivers import Covariate
+from nextbar.features.asset import Asset
+from nextbar.features.groups.covariates import amounts
+from nextbar.features.inputs import InputSet
 from nextbar.features.panel import Panel
-from nextbar.models.targets import chosen_targets
-from nextbar.pipeline.saving import FittedModel
-from nextbar.pipeline.tables import forecast_table
-from nextbar.pipeline.targets import live_table
+from nextbar.models.protocol import COMBINED
+from nextbar.pipeline.forecast_tables import forecast_table
+from nextbar.pipeline.live import FittedModel
+from nextbar.pipeline.walk_forward import Block, Fit
 from nextbar.risk.measures import risk_table
 from nextbar.support.ownership import REPORT
 from nextbar.support.phrases import count, some
@@ -28,56 +29,78 @@ from nextbar.support.serialise import write_csv, write_json
 from nextbar.support.writing import Writer, write_file, write_folder
 
 
+@dataclass(frozen=True, repr=False)
 class Forecast:
     """Quantiles of each series' coming prices, from its last bar. `Forecaster.predict` makes one."""
 
-    def __init__(
-        self,
-        model: FittedModel,
-        prices: Prices,
-        panel: Panel,
-        covariates: Mapping[str, Covariate],
-        evidence: Backtest | None,
-    ) -> None:
-        self.model, self.prices, self.panel, self._covariates = model, prices, panel, covariates
-        self.evidence = evidence
-        """The backtest of the model that made it, unless that was loaded from a file."""
-        self.block = model.live.forecast(panel)
-        self.table = forecast_table(self.block, prices, model.facts["horizon"])
-        """A row per series and step: `origin`, `time`, `base` and the quantiles `q0.01` to `q0.99`."""
-        self.targets = {
-            target.name: live_table(target, model.live.fitted, self.block.origins, prices)
-            for target in chosen_targets(model.settings, panel)
+    table: pd.DataFrame
+    """A row per series and step: `origin`, `time`, `base` and the quantiles `q0.01` to `q0.99`."""
+    targets: dict[str, pd.DataFrame]
+    """The table of each target other than the close."""
+    evidence: Backtest | None
+    """The backtest of the model that made it, unless that was loaded from a file."""
+    model: FittedModel
+    prices: Prices
+    inputs: InputSet
+    panel: Panel
+    block: Block  # the close's quantiles, as moves
+
+    @classmethod
+    def of(
+        cls, model: FittedModel, prices: Prices, inputs: InputSet, panel: Panel, evidence: Backtest | None
+    ) -> "Forecast":
+        close, *others = model.description.combinations
+        block = model.forecast(close, panel)
+        table = forecast_table(close.target, block, panel, prices)
+        table = table[table["step"] <= model.description.horizon].reset_index(drop=True)
+        targets = {
+            other.target.name: forecast_table(other.target, model.forecast(other, panel), panel, prices)
+            for other in others
         }
-        """The table of each target other than the close."""
+        return cls(table, targets, evidence, model, prices, inputs, panel, block)
+
+    @property
+    def steps(self) -> tuple[int, ...]:
+        """Those that were scored."""
+        return self.model.description.combinations[0].target.steps
+
+    @property
+    def assets(self) -> dict[str, Asset]:
+        return {name: self.panel.series[name] for name in self.block.origins}
 
     def risk(self, above: float | Sequence[float] = ()) -> pd.DataFrame:
         """By series and step: value at risk and expected shortfall, and the chance of closing above each price."""
-        return risk_table(self.block, self.table, np.atleast_1d(above).tolist())
+        return risk_table(
+            self.assets.values(), self.block.forecasts[COMBINED], self.table, np.atleast_1d(above).tolist()
+        )
 
     @cached_property
     def phases(self) -> pd.DataFrame:
         """Each series' market `phase` at its last bar, and the probability of `turbulent`."""
-        return latest_phases((asset for asset, _, _ in self.block.by_series()), self.prices.timezone)
+        assets = self.assets.values()
+        columns = {
+            "series": list(self.assets),
+            "time": stamped([asset.history.time[-1] for asset in assets], self.prices.timezone),
+            "phase": [asset.phases.names[-1] for asset in assets],
+            "turbulent": [asset.phases.turbulent[-1] for asset in assets],
+        }
+        return pd.DataFrame(columns).dropna().reset_index(drop=True)
 
     def what_if(self, *changes: str) -> pd.DataFrame:
         """The table again, had covariates just changed: `"RATE=+1"` adds one, and `"CPI=+5%"` five per cent.
 
         It shows what went with such changes in the past. That is association, not cause.
         """
-        shifts = {
-            name: shift
-            for text in changes
-            for name, shift in amounts(text, self._covariates, "--what-if").items()
-        }
-        shifted = {WITH + name: self._covariates[name].group(shift) for name, shift in shifts.items()}
-        block = self.model.live.forecast(replace(self.panel, groups={**self.panel.groups, **shifted}))
-        table = forecast_table(block, self.prices, self.model.facts["horizon"])
-        table.attrs["changes"] = [  # for headings
-            f"{name}={text.rpartition('=')[2]}"
-            for text in changes
-            for name in amounts(text, self._covariates, "--what-if")
-        ]
+        covariates, headings = dict(self.inputs.covariates), []
+        for text in changes:
+            for name, amount in amounts(text, covariates, "--what-if").items():
+                covariates[name] = replace(covariates[name], what_if=amount)
+                headings.append(f"{name}={text.rpartition('=')[2]}")
+        inputs = self.inputs.with_covariates(covariates)
+        table = Forecast.of(
+            self.model, self.prices, inputs, self.model.panel(self.panel.series, inputs), None
+        ).table
+        table.attrs["changes"] = headings
         return table
 
     @property
@@ -85,31 +108,30 @@ class Forecast:
         """The contents of summary.json."""
         if self.evidence:
             return self.evidence.summary
-        own = {"series": list(self.block.origins), "notes": self.prices.notes, "versions": versions()}
-        return self.model.facts["evidence"] | own | {"settings": self.model.settings.described()}
+        latest = {"series": list(self.block.origins), "notes": self.prices.notes, "versions": versions()}
+        return self.model.evidence | latest | {"settings": self.model.settings.described()}
 
     def __repr__(self) -> str:
-        columns = ["series", "time", "base", "q0.1", "q0.5", "q0.9"]
-        horizon, series = self.model.facts["horizon"], sorted(self.block.origins)
+        horizon, columns = self.model.description.horizon, ["series", "time", "base", "q0.1", "q0.5", "q0.9"]
         rows = self.table.loc[self.table["step"] == horizon, columns].to_string(index=False, max_rows=10)
-        return f"<Forecast of {some(series)}: {count(horizon, 'bar')} ahead>\n{rows}"
+        return f"<Forecast of {some(list(self.assets))}: {count(horizon, 'bar')} ahead>\n{rows}"
 
     def _repr_html_(self) -> str:
-        from nextbar.api.notebook import forecast_cell
+        from nextbar.report.html.notebook import forecast_cell
 
-        return forecast_cell(self)
+        return forecast_cell(self.prices, self.assets, self.table, self.steps, self.summary)
 
     def to_utilsforecast(self) -> pd.DataFrame:
         """`unique_id, ds, cutoff`, the median as `nextbar`, and ranges such as `nextbar-lo-80`."""
-        return wide_table(self.table.assign(model="nextbar"))
+        return wide_table(self.table.assign(model=COMBINED))
 
     def plot(self, series: str | None = None) -> Any:
         """A Plotly fan chart after the recent prices of one series, by default the first by name."""
-        from nextbar.api.reporting import checked_series
         from nextbar.report.charts.price_charts import fan_chart
         from nextbar.report.charts.theme import as_plotly
+        from nextbar.report.html.contents import checked_series
 
-        (name,) = checked_series([min(self.block.origins) if series is None else series], self.block.origins)
+        (name,) = checked_series([min(self.assets) if series is None else series], self.assets)
         rows = self.table[self.table["series"] == name]
         return as_plotly(fan_chart(self.panel.series[name], rows, self.prices.timezone), name)
 
@@ -124,8 +146,7 @@ class Forecast:
         """Write one HTML file that needs no network. `series` chooses which of a large panel get charts."""
         changes = [what_if] if isinstance(what_if, str) else what_if
         scenario = self.what_if(*changes) if changes else None
-        page = partial(self._write_page, self.risk(above), scenario, series)
-        write_file(path, page, REPORT)
+        write_file(path, partial(self._write_page, self.risk(above), scenario, series), REPORT)
 
     def save(self, folder: str | Path, **more: pd.DataFrame) -> None:
         """Write summary.json, report.html, the backtest's files, and the tables as CSV.
@@ -133,21 +154,39 @@ class Forecast:
         Those are forecast.csv, risk.csv, phases.csv, and one for each target and each of `more`.
         """
         tables = {"forecast": self.table, "risk": self.risk(), "phases": self.phases, **self.targets, **more}
-        own: dict[str, Writer] = {
+        writers: dict[str, Writer] = {
+            **(self.evidence.writers() if self.evidence else {}),
             **{f"{name}.csv": partial(write_csv, table) for name, table in tables.items()},
-            "summary.json": lambda path: write_json(self.summary, path),
+            "summary.json": partial(write_json, self.summary),
             "report.html": partial(self._write_page, tables["risk"], tables.get("scenario"), ()),
         }
-        settings = self.model.settings
-        inputs = input_files(self.prices.request[0], settings.covariates, settings.events)
-        if self.evidence:
-            write_folder(folder, self.evidence.writers() | own, ["forecast", "backtest"], inputs)
-        else:
-            write_folder(folder, own, ["forecast"], inputs)
+        inputs = input_files(
+            self.prices.request[0], self.model.settings.covariates, self.model.settings.events
+        )
+        write_folder(folder, writers, ["forecast", "backtest"] if self.evidence else ["forecast"], inputs)
 
     def _write_page(
         self, risk: pd.DataFrame, scenario: pd.DataFrame | None, series: str | Sequence[str], path: Path
     ) -> None:
-        from nextbar.api.reporting import forecast_contents, write_page
+        from nextbar.report.html.contents import Ahead, Contents
+        from nextbar.report.html.page import render_page
+        from nextbar.report.scripts import forecast_script
 
-        write_page(forecast_contents(self, risk, scenario, series), path)
+        model, evidence = self.model, self.evidence
+        fitted_on = evidence.job.prices if evidence else None
+        summary = self.summary if fitted_on is self.prices else self.summary | {"notes": self.prices.notes}
+        close = model.description.combinations[0]
+        fits = [
+            *(evidence.fits if evidence else ()),
+            Fit(close.models, model.fold, model.states[close.target.name]),
+        ]
+        script = forecast_script(self.prices, fitted_on, model.settings, risk, scenario)
+        unseen = [name for name, asset in self.assets.items() if not model.continues(asset)]
+        details, ahead = (
+            evidence.details() if evidence else None,
+            Ahead(self.table, risk, scenario, self.targets, unseen),
+        )
+        contents = Contents.of(
+            self.prices, self.assets, self.steps, summary, fits, script, series, details, ahead
+        )
+        path.write_text(render_page(contents), encoding="utf-8")

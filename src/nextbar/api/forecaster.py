@@ -1,25 +1,23 @@
 """Fit on a history, then forecast past its end."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from nextbar.api.backtesting import Backtest
-from nextbar.api.compatibility import check_inputs, facts_of, live_for, settings_for
+from nextbar.api.compatibility import inputs_for, matched_to
 from nextbar.api.forecast import Forecast
-from nextbar.api.inputs import load_covariates, make_panel
-from nextbar.api.job import Job
 from nextbar.api.reading import load_prices
 from nextbar.data.read_options import ReadOptions
-from nextbar.models.targets import chosen_targets
-from nextbar.pipeline.live import Live, Mark
-from nextbar.pipeline.saving import FittedModel
-from nextbar.pipeline.targets import fit_with_targets
+from nextbar.features.inputs import build_assets
+from nextbar.pipeline.live import FittedModel
+from nextbar.pipeline.run import prepare, run
+from nextbar.pipeline.saving import load_model, save_model
 from nextbar.settings import make_settings
 from nextbar.support.errors import InputError
 from nextbar.support.options import take
 from nextbar.support.ownership import MODEL
-from nextbar.support.parallel import using
 from nextbar.support.writing import write_file
 
 
@@ -38,15 +36,10 @@ class Forecaster:
 
     def fit(self, prices: Any, **reading: Any) -> Self:
         """Walk forward through `prices`, which is anything that `nextbar.read` takes, up to the last bar."""
-        job = Job.of(load_prices(prices, reading), self.settings)
-        targets = chosen_targets(self.settings, job.panel)
-        with using(self.settings.ray):
-            *past, last = fit_with_targets(job.lineup, targets, job.panel, [*job.plan.folds, job.plan.live])
-            evidence = Backtest(job, past, targets)
-        marks = {name: Mark.of(job.panel.series[name]) for name in last.fold.series}
-        facts = facts_of(job) | {"column": reading.get("column"), "evidence": evidence.digest}
-        live = Live(last, evidence.blender, marks, job.plan.bars_to_join)
-        self.evidence, self._model = evidence, FittedModel(self.settings, live, facts)
+        job = prepare(load_prices(prices, reading), self.settings, live=True)
+        runs = run(job)
+        self.evidence = Backtest.of(job, runs)
+        self._model = FittedModel.of(job, runs, self.evidence.digest, reading.get("column"))
         return self
 
     def predict(self, prices: Any = None, **options: Any) -> Forecast:
@@ -59,28 +52,26 @@ class Forecaster:
             if self.evidence is None or options:
                 raise InputError("there are no prices to forecast from.\nCall predict(prices).")
             job = self.evidence.job
-            return Forecast(model, job.prices, job.panel, job.covariates, self.evidence)
-        reading, newer = take(ReadOptions, options), options
-        if unknown := newer.keys() - {"covariates", "events"}:
+            return Forecast.of(model, job.prices, job.inputs, job.panel, self.evidence)
+
+        reading, description = take(ReadOptions, options), model.description
+        if unknown := options.keys() - {"covariates", "events"}:
             raise InputError(f"predict cannot change {min(unknown)}.\nMake a new Forecaster.")
-        given = make_settings(newer)
+        given = make_settings(options)
         model = replace(
-            model, settings=replace(model.settings, **{name: getattr(given, name) for name in newer})
+            model, settings=replace(model.settings, **{name: getattr(given, name) for name in options})
         )
-        latest = load_prices(prices, {"column": model.facts["column"]} | reading)
-        settings = settings_for(model, latest)
-        covariates = load_covariates(
-            latest, replace(settings, lag=settings.lag if settings.covariates else ())
+        newer = load_prices(prices, {"column": description.price_column} | reading)
+        inputs = inputs_for(model, newer)
+        assets = build_assets(
+            newer, inputs, description.timescale, max(*model.fold.steps, *description.timescale.steps)
         )
-        panel = make_panel(latest, settings, covariates)
-        check_inputs(model, panel)
-        return Forecast(
-            replace(model, live=live_for(model.live, panel)), latest, panel, covariates, self.evidence
-        )
+        model = matched_to(model, assets)
+        return Forecast.of(model, newer, inputs, model.panel(assets, inputs), self.evidence)
 
     def save(self, path: str | Path) -> None:
         """Write one safetensors file. If that fails, any earlier file of the name stays whole."""
-        write_file(path, self._fitted().save, MODEL)
+        write_file(path, partial(save_model, self._fitted()), MODEL)
 
     def _fitted(self) -> FittedModel:
         if self._model is None:
@@ -91,6 +82,6 @@ class Forecaster:
 def load(path: str | Path, **given: Any) -> Forecaster:
     """Open a saved forecaster. Give again any `covariates`, `events` or functions in `features` that it uses."""
     forecaster = Forecaster()
-    forecaster._model = FittedModel.load(path, **given)
+    forecaster._model = load_model(path, **given)
     forecaster.settings = forecaster._model.settings
     return forecaster

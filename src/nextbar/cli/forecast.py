@@ -101,7 +101,7 @@ def _forecast(
     prices: Any, out: Path | None, as_json: bool, config: Path | None, options: dict[str, Any]
 ) -> None:
     from nextbar import Forecaster
-    from nextbar.api.inputs import amounts, read_covariates
+    from nextbar.features.groups.covariates import amounts, read_covariates
 
     questions, reading = validate(Questions, take(Questions, options)), take(ReadOptions, options)
     model = Forecaster(config=config, **options)

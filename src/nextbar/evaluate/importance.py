@@ -8,14 +8,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from nextbar.engine.threads import map_groups
-from nextbar.evaluate.losses import losses
 from nextbar.evaluate.scores import ratio
 from nextbar.evaluate.significance import diebold_mariano, holm
-from nextbar.features.panel import Panel
-from nextbar.models.networks import Networks
-from nextbar.models.protocol import Origins
-from nextbar.pipeline.walk_forward import Fitted
+from nextbar.features.groups.view import InputName
+from nextbar.features.panel import Origins, Panel
+from nextbar.pipeline.walk_forward import Fit, origins_served
 from nextbar.settings import LEVELS
+from nextbar.targets.pinball import pinball_losses
 
 _MOST_DATES, _MOST_SERIES, _MOST_FOLDS = 750, 12, 3
 
@@ -28,61 +27,57 @@ class Importance:
     series: int
 
 
-def input_importance(fits: Sequence[Fitted], panel: Panel) -> Importance | None:
+def input_importance(fits: Sequence[Fit], panel: Panel) -> Importance | None:
     """From the latest origins of the scored `fits`, at the shortest step, which has the most evidence."""
     if not fits or not (samples := _samples(fits, panel)):
         return None
-    labels, informed = np.array(panel.inputs.groups), fits[-1].states[Networks.name]["informed"]
-    groups = list(dict.fromkeys(labels[informed].tolist()))
-    kept = [np.full(len(labels), True), *(labels != group for group in groups)]
+    groups, step = panel.inputs.present_by(fits[-1].fold.cutoff), fits[-1].fold.steps[0]
+    series = pd.Series([name for _, origins in samples for name, bars in origins.items() for _ in bars])
+    panel = panel.only(series.unique())
 
-    def work(masks: Sequence[NDArray[np.bool_]]) -> list[NDArray[np.float32]]:
-        return [np.hstack([_loss(fitted, panel, own, mask) for fitted, own in samples]) for mask in masks]
+    def work(blanked: Sequence[InputName | None]) -> list[NDArray[np.float32]]:
+        return [_loss(samples, panel, group) for group in blanked]
 
-    loss = np.array(map_groups(work, kept, len(kept)))  # [mask origin]
-    each = [(panel.series[name], own) for _, origins in samples for name, own in origins.items()]
-    owners = np.concatenate([np.full(len(own), asset.history.name, object) for asset, own in each])
-    times = np.concatenate([asset.history.time[own] for asset, own in each])
-    rows = pd.DataFrame({"series": owners}).groupby("series").indices.values()
+    loss = np.array(map_groups(work, [None, *groups], len(groups) + 1))  # [blanked origin]
+    times = np.concatenate(
+        [panel.series[name].history.time[bars] for _, origins in samples for name, bars in origins.items()]
+    )
+    by_series = series.groupby(series).indices.values()
     # As a share of each series' own loss, so that none dominates.
-    rises = [ratio(loss[1:, own] - loss[0, own], loss[0, own].mean()) for own in rows]
-    step = fits[-1].fold.steps[0]
-    if not groups or not all(np.isfinite(own).all() for own in rises):
+    rises = [ratio(loss[1:, rows] - loss[0, rows], loss[0, rows].mean()) for rows in by_series]
+    if not groups or not all(np.isfinite(rise).all() for rise in rises):
         return None
-    test = diebold_mariano([times[own] for own in rows], rises, step)
+    test = diebold_mariano([times[rows] for rows in by_series], rises, step)
     table = pd.DataFrame(
         {"group": groups, "rise": test.mean, "margin": test.margin(), "p": holm(test.p_value)}
     )
     return Importance(table.sort_values("rise", ascending=False), step, len(times), len(rises))
 
 
-def _samples(fits: Sequence[Fitted], panel: Panel) -> list[tuple[Fitted, Origins]]:
-    """Each fit with the origins that it served. Earlier fits help out where the last served few."""
-    since = panel.times[-_MOST_DATES:][0]
+def _samples(fits: Sequence[Fit], panel: Panel) -> list[tuple[Fit, Origins]]:
+    """Each fit with recent origins that it served. Earlier fits help out where the last served few."""
+    since, step, samples = panel.times[-_MOST_DATES:][0], fits[-1].fold.steps[0], list[tuple[Fit, Origins]]()
     current = [name for name in fits[-1].fold.series if panel.series[name].history.time[-1] > since]
-    chosen = current[:: len(current) // (_MOST_SERIES + 1) + 1]
-    ends = [*(fitted.fold.cutoff for fitted in fits[1:]), panel.times[-1]]
-    samples: list[tuple[Fitted, Origins]] = []
-    for fitted, until in list(zip(fits, ends, strict=True))[-_MOST_FOLDS:]:
-        span, step = np.array([max(fitted.fold.cutoff, since), until]), fitted.fold.steps[0]
-        origins = {
-            name: own
-            for name in chosen
-            if name in fitted.fold.series
-            and len(own := np.arange(*panel.series[name].history.time[:-step].searchsorted(span)))
-        }
-        if origins:
-            samples.append((fitted, origins))
+    for fit, served in origins_served(fits[-_MOST_FOLDS:], panel):
+        origins = {}
+        for name in filter(served.__contains__, current[:: len(current) // (_MOST_SERIES + 1) + 1]):
+            asset, bars = panel.series[name], served[name]
+            if len(bars := bars[(asset.history.time[bars] >= since) & (bars + step < len(asset))]):
+                origins[name] = bars
+        samples += [(fit, origins)] if origins else []
     return samples
 
 
-def _loss(fitted: Fitted, panel: Panel, origins: Origins, kept: NDArray[np.bool_]) -> NDArray[np.float32]:
+def _loss(samples: list[tuple[Fit, Origins]], panel: Panel, blanked: InputName | None) -> NDArray[np.float32]:
     """An input is zero at its usual level, so blanking it says that nothing is unusual."""
-    state, fold = fitted.states[Networks.name], replace(fitted.fold, steps=fitted.fold.steps[:1])
-    blanked = {
-        "informed": state["informed"] & kept,
-        "slopes": state["slopes"] * np.append(kept, True)[:, None],
-    }
-    quantiles = fitted.models[0].forecast(state | blanked, panel, fold, origins)
-    outcomes = [panel.series[name].outcomes(own, np.array(fold.steps)) for name, own in origins.items()]
-    return losses(quantiles, np.concatenate(outcomes), LEVELS).pinball[:, 0]
+    inputs, losses = panel.inputs, []
+    panel = replace(panel, inputs=inputs._replace(values=inputs.values * ~inputs.of_group(blanked)))
+    for fit, origins in samples:
+        model, fold = (
+            next(model for model in fit.models if model.uses_inputs),
+            replace(fit.fold, steps=fit.fold.steps[:1]),
+        )
+        outcomes = [panel.series[name].outcomes(bars, np.array(fold.steps)) for name, bars in origins.items()]
+        quantiles = model.forecast(fit.states[model.name], panel, fold, origins)
+        losses.append(pinball_losses(quantiles, np.concatenate(outcomes), LEVELS).pinball[:, 0])
+    return np.concatenate(losses)

@@ -5,7 +5,7 @@ after regressing out the series' own recent moves must be small, or something ha
 nothing is left, the edge is that of averaged or bouncing prices.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -14,13 +14,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from nextbar.evaluate.ledger import ForecastLosses, LossesBySeries, all_steps, at_step
 from nextbar.evaluate.significance import FEWEST_INDEPENDENT
-from nextbar.evaluate.verdict import YES, Answer, Verdict
+from nextbar.evaluate.verdict import Answer, Verdict
 from nextbar.features.asset import Asset
+from nextbar.features.groups.view import Group, InputKind, InputName
+from nextbar.features.panel import Panel
 from nextbar.features.trailing import Floats, average, lagged
-
-Suspects = Callable[[Asset], Mapping[str, NDArray[Any]]]  # a series' inputs [bar column], by their names
+from nextbar.targets.losses import ForecastLosses, LossesBySeries, all_parts, at_part
 
 # Limits on an edge. On some 300 real series the largest were 0.19 for traded prices, 0.63 for slow indexes,
 # and 0.33 for the size of moves.
@@ -61,13 +61,13 @@ class Plausibility:
 
     def withheld(self, answer: Answer) -> Answer:
         """The answer, unless it is a yes that cannot stand."""
-        if not (self.too_good or self.illusory) or not answer.answer.startswith((YES, "Only")):
+        if not (self.too_good or self.illusory) or not answer.holds:
             return answer
-        return replace(answer, answer=_WITHHELD if self.too_good else "Only on paper")
+        return replace(answer, answer=_WITHHELD if self.too_good else "Only on paper", holds=None)
 
     def explained(self, answer: Answer) -> Answer:
         """For a result that has room for only one answer."""
-        if not self.answer or not (self.large or answer.answer.startswith(YES)):
+        if not self.answer or not (self.large or answer.holds):
             return answer
         return replace(self.withheld(answer), reason=f"{answer.reason} {self.answer}")
 
@@ -77,210 +77,208 @@ class Plausibility:
         return table.assign(**dict.fromkeys(table.filter(regex=claims), np.nan))
 
 
-def examine(
-    ledgers: LossesBySeries,
-    assets: Mapping[str, Asset],
-    suspects: Suspects,
-    added: Collection[str] = (),
-    vouched: Collection[str] = (),
-    advice: str = "Check when each input was really known; --lag delays one.",
-    known: str | None = None,
-) -> Plausibility:
-    """Of the ledgers' first model. The user `added` some inputs, and said when the `vouched` were known.
+class Suspect(NamedTuple):
+    """One series' values of an input that could be to blame."""
 
-    `known` is a culprit that has been found already.
-    """
-    certain, steps = -ndtri(_FALSE_ALARMS / max(len(ledgers), 1)), all_steps(ledgers)
-    shortest: list[_Edge] = []
-    for step in steps:
-        testable = {
-            name: own for name, own in at_step(ledgers, step).items() if len(own) >= FEWEST_INDEPENDENT
-        }
-        edges = [_direction(own, assets[name]) for name, own in testable.items()]
-        if step == steps[0]:
-            shortest = edges
-            edges = edges + [edge for name, own in testable.items() if (edge := _size(own, assets[name]))]
-        for edge in sorted(edges, key=lambda edge: -edge.total):
-            if not edge.exceeds(edge.limit, certain):
-                continue
-            suspect = known or _most_telling(edge, suspects(edge.asset))
-            if suspect not in vouched or edge.exceeds(_VOUCHED, certain):
-                return _too_good(edge, suspect, advice)
-    if (found := _from_the_last_move(shortest)).last_move and not known:
+    name: InputName
+    columns: NDArray[Any]  # [bar column]
+    vouched: bool = False
+
+    def __str__(self) -> str:
+        kind, name = self.name
+        return {
+            InputKind.GROUP: f"the {name} group of inputs",
+            InputKind.FUNCTION: f"the feature {name}",
+        }.get(kind, f"the {self.name}")
+
+
+def examine_panel(losses: LossesBySeries, panel: Panel, groups: Mapping[InputName, Group]) -> Plausibility:
+    """Of nextbar's own forecasts."""
+
+    def suspects(asset: Asset) -> Iterator[Suspect]:
+        rows = panel.inputs.values[panel.starts[asset.history.name] :][: len(asset)]
+        for name in (name for name, columns in panel.inputs.layout.items() if columns):
+            yield Suspect(name, rows[:, panel.inputs.of_group(name)], groups[name].vouched)
+
+    return examine(
+        losses, panel.series, suspects, "Check when each input was really known; --lag delays one."
+    )
+
+
+def examine(
+    losses: LossesBySeries,
+    assets: Mapping[str, Asset],
+    suspects: Callable[[Asset], Iterator[Suspect]],
+    advice: str,
+    blamed: str | None = None,
+) -> Plausibility:
+    """Of the first model. `blamed` is an input that has already been found to leak."""
+
+    def too_good(reason: str, culprit: object) -> Plausibility:
+        answer = Answer(_SEEN, "Probably", f"{reason} {advice}")
+        return Plausibility(answer, too_good=True, suspect=str(culprit) if culprit else None, large=True)
+
+    errors, shortest = -ndtri(_FALSE_ALARMS / max(len(losses), 1)), list[_Edge]()
+    for place, step in enumerate(all_parts(losses)):
+        testable = [
+            (assets[name], series)
+            for name, series in at_part(losses, step).items()
+            if len(series) >= FEWEST_INDEPENDENT
+        ]
+        edges = [_direction(*pair) for pair in testable]
+        if not place:
+            shortest, edges = edges, [*edges, *filter(None, (_size(*pair) for pair in testable))]
+        for edge in sorted(
+            (edge for edge in edges if edge.exceeds(edge.limit, errors)), key=lambda edge: -edge.total
+        ):
+            suspect = _most_telling(edge, suspects(edge.asset))
+            if blamed or not (suspect and suspect.vouched) or edge.exceeds(_VOUCHED, errors):
+                reason = f"Its {edge.what} for {edge.asset.history.name} correlate {edge.total:.2f} with the actual "
+                cause = f" The likely cause is {blamed or suspect}." if blamed or suspect else ""
+                return too_good(f"{reason}ones, far beyond what such prices allow.{cause}", blamed or suspect)
+    if (found := _from_the_last_move(shortest)).last_move and not blamed:
         return found
-    # A leak that the forecasts make little of still shows in the input itself.
-    for edge in (
-        edge for edge in shortest if known or (added and edge.total * np.sqrt(len(edge.ledger)) > 2)
-    ):
-        inputs = suspects(edge.asset)
-        leaks = (
-            name
-            for name in inputs
-            if name in added and _foretells(inputs[name], edge, certain, name in vouched)
+
+    # A leak that the forecasts make little of still shows in the user's input itself.
+    promising = (edge for edge in shortest if edge.total * np.sqrt(len(edge.outcome)) > 2)
+    leaks = (
+        suspect for edge in promising for suspect in suspects(edge.asset) if _foretells(suspect, edge, errors)
+    )
+    if culprit := blamed or next(leaks, None):
+        return too_good(
+            f"By itself, {culprit} foretells later moves far better than such prices allow.", culprit
         )
-        if suspect := known or next(leaks, None):
-            reason = f"By itself, {suspect} foretells later moves far better than such prices allow. {advice}"
-            return Plausibility(Answer(_SEEN, "Probably", reason), too_good=True, suspect=suspect, large=True)
     return found
 
 
 class _Edge(NamedTuple):
     """One series at one step."""
 
-    asset: Asset
-    ledger: ForecastLosses
     what: str
+    asset: Asset
+    bars: NDArray[Any]
+    overlap: int
     forecast: Floats
     outcome: Floats
     controls: Callable[[], list[Floats]]  # [bar]: what may honestly explain it
     limit: float
-    total: float
-    overlap: int = 0  # of the outcomes, if they are not the ledger's
+
+    @property
+    def total(self) -> float:
+        return _correlation(self.forecast, self.outcome)
 
     def partial(self, controls: list[Floats]) -> float:
         """The correlation that the controls leave."""
-        x = np.nan_to_num(np.column_stack([np.ones(len(self.asset)), *controls])[self.ledger.bar])
+        x = np.nan_to_num(
+            np.column_stack([np.ones(len(self.asset)), *controls])[self.bars, : len(self.bars) // 4]
+        )
         both = np.column_stack([self.forecast, self.outcome])
-        x = x[:, : len(x) // 4]
         left = both - x @ np.linalg.lstsq(x, both)[0]
         return _correlation(*left.T) if (left.std(axis=0) > 1e-3 * both.std(axis=0)).all() else 0.0
 
     def exceeds(self, limit: float, standard_errors: float) -> bool:
-        by_luck = np.tanh(
-            standard_errors / np.sqrt(max(len(self.ledger) / (self.overlap or self.ledger.overlap) - 3, 1))
-        )
-        least = max(limit, by_luck)
-        return self.total > least and self.partial(self.controls()) > least
+        by_luck = np.tanh(standard_errors / np.sqrt(max(len(self.bars) / self.overlap - 3, 1)))  # Fisher's z
+        return self.total > max(limit, by_luck) and self.partial(self.controls()) > max(limit, by_luck)
 
 
-def _direction(ledger: ForecastLosses, asset: Asset) -> _Edge:
+def _direction(asset: Asset, series: ForecastLosses) -> _Edge:
     def controls() -> list[Floats]:
         moves = _recent_moves(asset, max(_RECENT, asset.timescale.season * asset.timescale.slow))
-        return [*moves, *(average(asset.change, bars) / asset.volatility for bars in (10, 60))]
+        return [*moves, *(average(asset.change, bars) / asset.recent_volatility for bars in (10, 60))]
 
-    size = asset.volatility[ledger.bar] * np.sqrt(ledger.steps[0])
-    forecast, outcome = ((own / size).clip(-_EXTREME, _EXTREME) for own in (ledger.median[0], ledger.outcome))
-    limit = _SLOW if asset.timescale.slow else _TRADED
-    return _Edge(
-        asset,
-        ledger,
-        "predicted returns",
-        forecast,
-        outcome,
-        controls,
-        limit,
-        _correlation(forecast, outcome),
+    forecast, outcome = _standardised(
+        np.array([series.median[0], series.outcome]), asset, series.bar, series.step
     )
+    limit = _SLOW if asset.timescale.slow else _TRADED
+    return _Edge("predicted returns", asset, series.bar, series.overlap, forecast, outcome, controls, limit)
 
 
-def _size(ledger: ForecastLosses, asset: Asset) -> _Edge | None:
+def _size(asset: Asset, series: ForecastLosses) -> _Edge | None:
     """A leak of the next bar's range or volume gives no direction away."""
 
     def controls() -> list[Floats]:
-        scheduled = asset.pattern.bars_ahead(np.arange(len(asset)), ledger.steps)[:, 0]
-        sizes = (average(np.abs(asset.change), bars) / asset.volatility for bars in (1, 5, 250))
+        scheduled = asset.seasonality.bars_ahead(np.arange(len(asset)), series.parts)[:, 0]
+        sizes = (average(np.abs(asset.change), bars) / asset.recent_volatility for bars in (1, 5, 250))
         return [np.log(scheduled), *(np.log(size + 0.05) for size in sizes)]
 
-    width, loss = ledger.bounds[2] - ledger.bounds[1], ledger.pinball.mean(axis=-1)
-    ordinary = "garch" in ledger.models and loss[0] > _SIZE_GAIN * loss[ledger.models.index("garch")]
-    if ordinary or asset.timescale.slow or not (width > 0).all() or np.mean(ledger.outcome == 0) > 0.2:
+    width, loss = series.bounds[2] - series.bounds[1], series.loss.mean(axis=-1)
+    ordinary = "garch" in series.models and loss[0] > _SIZE_GAIN * loss[series.models.index("garch")]
+    if ordinary or asset.timescale.slow or not (width > 0).all() or np.mean(series.outcome == 0) > 0.2:
         return None
-    size = asset.volatility[ledger.bar] * np.sqrt(ledger.steps[0])
-    forecast, outcome = np.log(width / size), np.minimum(np.abs(ledger.outcome) / size, _EXTREME)
-    return _Edge(
-        asset,
-        ledger,
-        "predicted sizes of moves",
-        forecast,
-        outcome,
-        controls,
-        _SIZE,
-        _correlation(forecast, outcome),
-    )
+    forecast = np.log(width / asset.recent_volatility[series.bar])
+    outcome = np.abs(_standardised(series.outcome, asset, series.bar, series.step))
+    return _Edge("predicted sizes", asset, series.bar, series.overlap, forecast, outcome, controls, _SIZE)
 
 
-def _foretells(columns: NDArray[Any], edge: _Edge, standard_errors: float, vouched: bool) -> bool:
+def _foretells(suspect: Suspect, edge: _Edge, standard_errors: float) -> bool:
     """Whether an input has too large an edge at any usual step, or its rare extremes always call the next move."""
-    asset, bars = edge.asset, edge.ledger.bar
-    for step in asset.timescale.steps:
-        outcome = asset.outcomes(bars, np.array([step]))[:, 0] / (asset.volatility[bars] * np.sqrt(step))
-        outcome = np.nan_to_num(outcome).clip(-_EXTREME, _EXTREME)
-        for seen in np.nan_to_num(columns[bars]).T:
-            total = _correlation(seen, outcome)
-            own = edge._replace(
-                forecast=seen * np.sign(total), outcome=outcome, total=abs(total), overlap=step
+    asset, bars, marked = edge.asset, edge.bars, max(_FEWEST_MARKED, int(_MARKED * len(edge.bars)))
+    for step in asset.timescale.steps if suspect.name.kind != InputKind.GROUP else ():
+        outcome = np.nan_to_num(
+            _standardised(asset.outcomes(bars, np.array([step]))[:, 0], asset, bars, step)
+        )
+        either_way = step == 1 and abs(np.sign(outcome).mean()) < 0.25 and not asset.timescale.slow
+        for values in np.nan_to_num(suspect.columns[bars]).T:
+            alone = edge._replace(
+                forecast=values * np.sign(_correlation(values, outcome)), outcome=outcome, overlap=step
             )
-            if own.exceeds(max(edge.limit, _VOUCHED * vouched), standard_errors):
-                return True
-            order, count = np.argsort(seen), max(_FEWEST_MARKED, int(_MARKED * len(bars)))
-            rises = (
-                np.mean(outcome[ends] > 0) - np.mean(outcome[ends] < 0)
-                for ends in (order[:count], order[-count:])
-            )
-            either_way = abs(np.sign(outcome).mean()) < 0.25 and not asset.timescale.slow
-            if step == 1 and either_way and max(map(abs, rises)) >= 2 * _ALWAYS - 1:
+            signs = np.sign(outcome[np.argsort(values)])
+            certain = max(abs(signs[:marked].mean()), abs(signs[-marked:].mean())) >= 2 * _ALWAYS - 1
+            if (either_way and certain) or alone.exceeds(
+                max(edge.limit, _VOUCHED * suspect.vouched), standard_errors
+            ):
                 return True
     return False
 
 
-def _most_telling(edge: _Edge, inputs: Mapping[str, NDArray[Any]]) -> str | None:
+def _most_telling(edge: _Edge, suspects: Iterator[Suspect]) -> Suspect | None:
     """The input that says most about the outcomes, if that is enough to explain the edge."""
-
-    def telling(columns: NDArray[Any]) -> float:
-        seen = np.nan_to_num(columns[edge.ledger.bar]).T
-        return max(abs(_correlation(own, edge.outcome)) for own in (*seen, *np.abs(seen)))
-
-    strengths = {name: telling(columns) for name, columns in inputs.items()}
-    return max(
-        (name for name in strengths if strengths[name] > edge.total / 2),
-        key=strengths.__getitem__,
-        default=None,
-    )
-
-
-def _too_good(edge: _Edge, suspect: str | None, advice: str) -> Plausibility:
-    reason = (
-        f"Its {edge.what} for {edge.asset.history.name} correlate {edge.total:.2f} with the actual ones, "
-        "far beyond what such prices allow. "
-    )
-    reason += f"The likely cause is {suspect}. " if suspect else ""
-    answer = Answer(_SEEN, "Probably", reason + advice)
-    return Plausibility(answer, too_good=True, suspect=suspect, large=True)
+    found, most = None, edge.total / 2
+    for suspect in suspects:
+        columns = np.nan_to_num(suspect.columns[edge.bars]).T
+        if (
+            strength := max(
+                abs(_correlation(values, edge.outcome)) for values in (*columns, *np.abs(columns))
+            )
+        ) > most:
+            found, most = suspect, strength
+    return found
 
 
 def _from_the_last_move(edges: list[_Edge]) -> Plausibility:
     total = np.mean([edge.total for edge in edges]) if edges else 0
-    if total * np.sqrt(max((len(edge.ledger) for edge in edges), default=0)) < 2:
+    if total * np.sqrt(max((len(edge.bars) for edge in edges), default=0)) < 2:
         return Plausibility()
     # Slow indexes have real momentum, so there only the very last move counts.
     slow = edges[0].asset.timescale.slow
-    moves = [_recent_moves(edge.asset, 1) if slow else edge.controls() for edge in edges]
-    if np.mean([edge.partial(own) for edge, own in zip(edges, moves, strict=True)]) > total / 3:
+    if (
+        np.mean([edge.partial(_recent_moves(edge.asset, 1) if slow else edge.controls()) for edge in edges])
+        > total / 3
+    ):
         return Plausibility()
-    carried = [
-        _correlation(own[0][edge.ledger.bar], edge.outcome) for edge, own in zip(edges, moves, strict=True)
-    ]
-    bounces, large = bool(np.mean(carried) < 0), bool(total > _TRADED)
+    carried = np.mean(
+        [_correlation(_recent_moves(edge.asset, 1)[0][edge.bars], edge.outcome) for edge in edges]
+    )
+    bounces, large = bool(carried < 0), bool(total > _TRADED)
     reason = (
         "Moves tend to reverse, as when trades bounce between the bid and the ask."
         if bounces
         else "Moves tend to carry on, as when prices are averaged, smoothed or stale."
     )
-    answer = Answer(
-        "Where does its edge come from?",
-        "Only from the last move",
-        f"{reason} That can rarely be traded on. Predicted and actual returns correlate {total:.2f}.",
-    )
+    reason += f" That can rarely be traded on. Predicted and actual returns correlate {total:.2f}."
+    answer = Answer("Where does its edge come from?", "Only from the last move", reason)
     return Plausibility(answer, last_move=True, illusory=bounces or (large and not slow), large=large)
+
+
+def _standardised(moves: NDArray[Any], asset: Asset, bars: Any, step: int) -> Floats:
+    return (moves / (asset.recent_volatility[bars] * np.sqrt(step))).clip(-_EXTREME, _EXTREME)
 
 
 def _recent_moves(asset: Asset, count: int) -> list[Floats]:
     moves = (lagged(np.nan_to_num(asset.change), bars, fill=0) for bars in range(count))
-    return [(own / asset.volatility).clip(-_EXTREME, _EXTREME) for own in moves]
+    return [_standardised(move, asset, slice(None), 1) for move in moves]
 
 
 def _correlation(first: NDArray[Any], second: NDArray[Any]) -> float:
     spread = float(first.std() * second.std())
-    return (
-        float(np.mean((first - first.mean()) * (second - second.mean()))) / spread if spread > 1e-12 else 0.0
-    )
+    return float(np.cov(first, second, bias=True)[0, 1]) / spread if spread > 1e-12 else 0.0

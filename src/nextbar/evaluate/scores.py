@@ -7,29 +7,29 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from nextbar.evaluate import hits
-from nextbar.evaluate.ledger import RANGES, ForecastLosses, LossesBySeries
 from nextbar.evaluate.significance import FEWEST_INDEPENDENT, dated_mean, false_discovery
+from nextbar.targets.losses import RANGES, ForecastLosses, LossesBySeries
 
 Scores = dict[str, Any]  # each one number, or one for each model
 
-RIVALS = ("random_walk", "garch")  # that every forecast is tested against
-NO_CHANGE = "no_change"  # the rival of a forecast without a range
+BENCHMARKS = ("random_walk", "garch")  # that every forecast is tested against
+NO_CHANGE = "no_change"  # the baseline of a forecast without a range
 _RANGE_SCORES = ("coverage", "width", "kupiec_p", "christoffersen_p")
 _COLUMNS = (
     *("forecasts", "pinball", "crps"),
-    *(f"vs_{rival}{ending}" for rival in RIVALS for ending in ("", "_p")),
+    *(f"vs_{baseline}{ending}" for baseline in BENCHMARKS for ending in ("", "_p")),
     *("rmse", "mae", "mase", "r2"),
     *(f"{score}_{size}" for score in _RANGE_SCORES for size in RANGES),
     *("hit_rate", "base_rate", "direction_p", "brier"),
 )
 
 
-def score_table(ledgers: LossesBySeries) -> pd.DataFrame:
+def score_table(losses: LossesBySeries) -> pd.DataFrame:
     """A row per series, model and step. A score that cannot be had is NaN."""
     keys, blocks = [], [np.empty((len(_COLUMNS), 0))]
-    for name, ledger in ledgers.items():
-        for step in ledger.steps:
-            if len(own := ledger.at(step)):
+    for name, series in losses.items():
+        for step in series.parts:
+            if len(own := series.at(step)):
                 scores = averages(own) | _tests(own)
                 blocks.append(np.empty((len(_COLUMNS), len(own.models))))
                 for row, column in zip(blocks[-1], _COLUMNS, strict=True):
@@ -37,41 +37,41 @@ def score_table(ledgers: LossesBySeries) -> pd.DataFrame:
                 keys += [(name, model, step) for model in own.models]
     table = pd.DataFrame(keys, columns=["series", "model", "step"])
     table[list(_COLUMNS)] = np.concatenate(blocks, axis=1).T
-    if len(ledgers) > 1:  # among many series, some win by luck
-        claims = [*(f"vs_{rival}_p" for rival in RIVALS), "direction_p"]
+    if len(losses) > 1:  # among many series, some win by luck
+        claims = [*(f"vs_{baseline}_p" for baseline in BENCHMARKS), "direction_p"]
         for rows in table.groupby(["model", "step"]).indices.values():
             table.loc[rows, claims] = table.loc[rows, claims].apply(false_discovery)
     return table.astype({"step": int, "forecasts": int})
 
 
-def averages(ledger: ForecastLosses) -> Scores:
+def averages(series: ForecastLosses) -> Scores:
     """The scores of one series at one step that need no test."""
-    errors = ledger.median - ledger.outcome
+    errors = series.median - series.outcome
     squared, mae = _mean(errors * errors), _mean(np.abs(errors))
     scores = {
-        "forecasts": len(ledger),
-        "pinball": _mean(ledger.pinball),
+        "forecasts": len(series),
+        "pinball": _mean(series.loss),
         "rmse": np.sqrt(squared),
         "mae": mae,
-        "mase": ratio(mae, ledger.usual_move),
-        "r2": 1 - ratio(squared, _mean(ledger.outcome**2)),
+        "mase": ratio(mae, series.usual_move),
+        "r2": 1 - ratio(squared, _mean(series.outcome**2)),
     }
-    scores |= {name: total / len(ledger) for name, total in ledger.totals.items()}
-    scores |= {f"coverage_{size}": 1 - _mean(ledger.missed(size)) for size in ledger.ranges}
-    moved, calls, signs = directions(ledger)
+    scores |= {name: total / len(series) for name, total in series.totals.items()}
+    scores |= {f"coverage_{size}": 1 - _mean(series.missed(size)) for size in series.ranges}
+    moved, calls, signs = directions(series)
     if len(signs):
         # A median of no change calls neither way, and earns what a coin would.
         scores["hit_rate"] = (1 + _mean(calls * signs)) / 2
         scores["base_rate"] = (1 + abs(_mean(signs))) / 2
-        if len(ledger.levels) > 1:
-            scores["brier"] = _mean((ledger.rise.compress(moved, -1).astype(np.float32) - (signs > 0)) ** 2)
+        if len(series.levels) > 1:
+            scores["brier"] = _mean((series.rise.compress(moved, -1).astype(np.float32) - (signs > 0)) ** 2)
     return scores
 
 
-def directions(ledger: ForecastLosses) -> tuple[NDArray[np.bool_], NDArray[np.float32], NDArray[np.float32]]:
+def directions(series: ForecastLosses) -> tuple[NDArray[np.bool_], NDArray[np.float32], NDArray[np.float32]]:
     """Where the price moved; and there, the sign of each model's median and of the outcome."""
-    moved = ledger.outcome != 0
-    return moved, np.sign(ledger.median.compress(moved, -1)), np.sign(ledger.outcome[moved])
+    moved = series.outcome != 0
+    return moved, np.sign(series.median.compress(moved, -1)), np.sign(series.outcome[moved])
 
 
 def ratio(top: Any, bottom: Any) -> Any:
@@ -79,20 +79,20 @@ def ratio(top: Any, bottom: Any) -> Any:
     return top / np.where(bottom > 0, bottom, np.nan)
 
 
-def _tests(ledger: ForecastLosses) -> Scores:
-    scores, overlap, loss = {}, ledger.overlap, _mean(ledger.pinball)
-    for rival in set(RIVALS) & set(ledger.models):
-        row = ledger.models.index(rival)
-        scores[f"vs_{rival}"] = ratio(loss, loss[row])
-        scores[f"vs_{rival}_p"] = dated_mean(ledger.pinball - ledger.pinball[row], overlap).p_below
-        scores[f"vs_{rival}_p"][row] = np.nan
-    if len(ledger) < FEWEST_INDEPENDENT * overlap:
+def _tests(series: ForecastLosses) -> Scores:
+    scores, overlap, loss = {}, series.overlap, _mean(series.loss)
+    for baseline in set(BENCHMARKS) & set(series.models):
+        row = series.models.index(baseline)
+        scores[f"vs_{baseline}"] = ratio(loss, loss[row])
+        scores[f"vs_{baseline}_p"] = dated_mean(series.loss - series.loss[row], overlap).p_below
+        scores[f"vs_{baseline}_p"][row] = np.nan
+    if len(series) < FEWEST_INDEPENDENT * overlap:
         return scores
-    for size in ledger.ranges:
-        separate = ledger.missed(size)[:, ::overlap]
+    for size in series.ranges:
+        separate = series.missed(size)[:, ::overlap]
         scores[f"kupiec_p_{size}"] = hits.kupiec(separate, 1 - size / 100)
         scores[f"christoffersen_p_{size}"] = hits.christoffersen(separate)
-    _, calls, signs = directions(ledger)
+    _, calls, signs = directions(series)
     if len(signs) >= FEWEST_INDEPENDENT * overlap:
         if overlap == 1:
             scores["direction_p"] = hits.pesaran_timmermann(calls, signs)

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from nextbar.evaluate.ledger import BOUNDS, RANGES, ForecastLosses, LossesBySeries, all_steps, at_step
-from nextbar.evaluate.pool import FEWEST_TO_RANK, PooledLosses, across_steps, each_pool, pools
-from nextbar.evaluate.scores import RIVALS
+from nextbar.evaluate.pooled import FEWEST_TO_RANK, PooledLosses, across_steps, each_pool, pools
+from nextbar.evaluate.scores import BENCHMARKS
 from nextbar.features.asset import Asset
+from nextbar.models.protocol import COMBINED, NETWORK
+from nextbar.targets.losses import BOUNDS, RANGES, ForecastLosses, LossesBySeries, all_parts, at_part
 
-_OWN_MODELS = ("nextbar", "network")
 _AVERAGES = (
     *("pinball", "crps", "rmse", "mae", "mase", "r2"),
     *(f"{score}_{size}" for score in ("coverage", "width") for size in RANGES),
@@ -21,51 +21,51 @@ _AVERAGES = (
 
 
 def baselines(models: Sequence[str]) -> list[str]:
-    return [model for model in models[1:] if model not in _OWN_MODELS]
+    return [model for model in models[1:] if model not in (COMBINED, NETWORK)]
 
 
-def overall_table(ledgers: LossesBySeries) -> pd.DataFrame:
+def overall_table(losses: LossesBySeries) -> pd.DataFrame:
     """A row per step and model, over all the series.
 
     `vs_garch` and its like are ratios of pinball loss. Each `_p` is one-sided, for being better, and is
     corrected for testing at every step.
     """
-    return _overall(pools(ledgers))
+    return _overall(pools(losses))
 
 
-def scores_by(ledgers: LossesBySeries, labels: Mapping[str, ArrayLike], name: str = "label") -> pd.DataFrame:
-    """The overall table for each label. A series has one for each of its ledger's origins, or None."""
-    arrays = {series: np.asarray(own) for series, own in labels.items() if series in ledgers}
+def scores_by(losses: LossesBySeries, labels: Mapping[str, ArrayLike], name: str = "label") -> pd.DataFrame:
+    """The overall table for each label. A series has one for each of its series's origins, or None."""
+    arrays = {series: np.asarray(own) for series, own in labels.items() if series in losses}
     distinct = {label for own in arrays.values() for label in pd.unique(own) if not pd.isna(label)}
     tables = {
-        label: _overall(each_pool(ledgers, {series: own == label for series, own in arrays.items()}))
+        label: _overall(each_pool(losses, {series: own == label for series, own in arrays.items()}))
         for label in sorted(distinct)
     }
     filled = {label: table for label, table in tables.items() if len(table)} or {None: _overall([])}
     return pd.concat(filled, names=[name]).reset_index(name).reset_index(drop=True)
 
 
-def advantage_table(ledgers: LossesBySeries) -> pd.DataFrame:
+def advantage_table(losses: LossesBySeries) -> pd.DataFrame:
     """A row per step, baseline and origin: the pinball loss saved so far, as a share of the baseline's in all.
 
     A line that climbs steadily shows a lasting edge; one jump shows a lucky episode.
     """
     parts = []
-    for pool in pools(ledgers):
+    for pool in pools(losses):
         for baseline in baselines(pool.models):
             theirs = pool.dated_losses[pool.models.index(baseline)]
             saved = np.cumsum(theirs - pool.dated_losses[0]) / (theirs.sum() or np.nan)
             parts.append(
                 {"step": pool.step, "baseline": baseline, "origin": pool.dates.times, "advantage": saved}
             )
-    return _stacked(parts, ["step", "baseline", "origin", "advantage"])
+    return stacked(parts, ["step", "baseline", "origin", "advantage"])
 
 
-def calibration_table(ledgers: LossesBySeries) -> pd.DataFrame:
+def calibration_table(losses: LossesBySeries) -> pd.DataFrame:
     """A row per step, model and level: the share of outcomes below that quantile, which should be the level."""
     parts = []
-    for step in all_steps(ledgers):
-        series = list(at_step(ledgers, step).values())
+    for step in all_parts(losses):
+        series = list(at_part(losses, step).values())
         for row, model in enumerate(series[0].models if series else ()):
             levels = series[0].levels
             counts = sum(
@@ -79,12 +79,12 @@ def calibration_table(ledgers: LossesBySeries) -> pd.DataFrame:
             parts.append(
                 {"step": step, "model": model, "level": levels, "share": np.clip(levels, below, at_most)}
             )
-    return _stacked(parts, ["step", "model", "level", "share"])
+    return stacked(parts, ["step", "model", "level", "share"])
 
 
-def past_forecasts(ledger: ForecastLosses, asset: Asset, step: int) -> pd.DataFrame:
+def past_forecasts(series: ForecastLosses, asset: Asset, step: int) -> pd.DataFrame:
     """A row per origin of one series: the median and ranges beside the `actual` price, and both as returns."""
-    own = ledger.at(step)
+    own = series.at(step)
     moves = np.vstack([own.bounds[:2], own.median[:1], own.bounds[2:]]).T
     names = [f"q{level}" for level in sorted((*BOUNDS, 0.5))]
     columns = {
@@ -101,11 +101,11 @@ def past_forecasts(ledger: ForecastLosses, asset: Asset, step: int) -> pd.DataFr
 
 def _overall(steps: Iterable[PooledLosses]) -> pd.DataFrame:
     parts = list(map(_rows, steps))
-    rivals = baselines(parts[0]["model"]) if parts else RIVALS
-    ratios = [f"vs_{rival}{ending}" for rival in rivals for ending in ("", "_p")]
+    others = baselines(parts[0]["model"]) if parts else BENCHMARKS
+    ratios = [f"vs_{baseline}{ending}" for baseline in others for ending in ("", "_p")]
     keys = ["step", "model", "forecasts", "independent"]
     columns = [*keys, *ratios, *_AVERAGES, "direction_p", "rank_ic", "rank_ic_p"]
-    table = _stacked(parts, columns)
+    table = stacked(parts, columns)
     claims = [name for name in columns if name.endswith("_p")]
     for rows in table.groupby("model").indices.values():
         table.loc[rows, claims] = table.loc[rows, claims].apply(across_steps)
@@ -120,15 +120,15 @@ def _rows(pool: PooledLosses) -> dict[str, Any]:
         "independent": pool.independent,
     }
     rows |= pool.averages | {"direction_p": pool.direction.p_above}
-    for rival in baselines(pool.models):
-        rows[f"vs_{rival}"], test = pool.against(rival)
-        rows[f"vs_{rival}_p"] = np.where(np.array(pool.models) == rival, np.nan, test.p_below)
-    if len(pool.ledgers) >= FEWEST_TO_RANK:
+    for baseline in baselines(pool.models):
+        rows[f"vs_{baseline}"], test = pool.against(baseline)
+        rows[f"vs_{baseline}_p"] = np.where(np.array(pool.models) == baseline, np.nan, test.p_below)
+    if len(pool.series) >= FEWEST_TO_RANK:
         test, others = pool.rank_ic(), [np.nan] * (len(pool.models) - 1)
         rows |= {"rank_ic": [test.mean, *others], "rank_ic_p": [test.p_above, *others]}
     return rows
 
 
-def _stacked(parts: list[dict[str, Any]], columns: list[str]) -> pd.DataFrame:
+def stacked(parts: list[dict[str, Any]], columns: list[str]) -> pd.DataFrame:
     frames = [pd.DataFrame(part) for part in parts] or [pd.DataFrame()]
     return pd.concat(frames, ignore_index=True).reindex(columns=columns)

@@ -1,21 +1,22 @@
 """The conclusion, in plain words. A yes needs a gain that is both real and more than luck would give."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from nextbar.evaluate.ledger import LossesBySeries
-from nextbar.evaluate.pool import PooledLosses, across_steps, pools
+from nextbar.evaluate.pooled import PooledLosses, across_steps, pools
 from nextbar.evaluate.scores import NO_CHANGE
 from nextbar.evaluate.significance import FEWEST_INDEPENDENT, SIGNIFICANCE, holm
 from nextbar.evaluate.tables import baselines
 from nextbar.support.phrases import count
+from nextbar.targets.losses import LossesBySeries
 
 YES, NO, UNKNOWN = "Yes", "No", "Too little data to tell"
 LABELS = {"random_walk": "the random walk", "garch": "GARCH", "ets": "ETS", "theta": "Theta"}
 TOLERANCES = {80: 0.04, 90: 0.03, 95: 0.025}  # of a range's coverage, within which a miss is harmless
 
+# The verdict's field for beating each of these.
 _CLAIMS = {"random_walk": "range_skill", "garch": "beats_garch", NO_CHANGE: "beats_no_change"}
 _HINDSIGHT = "the best fixed range, in hindsight, did as well"
 _LEAST_EDGE = 0.01  # of the hit rate over the base rate
@@ -29,6 +30,7 @@ class Answer:
     question: str
     answer: str
     reason: str
+    holds: bool | None = None  # a clear yes or no, or neither
 
     def __str__(self) -> str:
         return f"{self.question} {self.answer}. {self.reason}"
@@ -51,6 +53,10 @@ class Verdict:
     beats_no_change: bool = False
     lagged: bool = False
 
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Verdict":
+        return replace(cls(**fields), answers=tuple(Answer(**answer) for answer in fields["answers"]))
+
     @property
     def sentences(self) -> tuple[str, ...]:
         return tuple(map(str, self.answers))
@@ -59,9 +65,9 @@ class Verdict:
         return "\n".join(self.sentences)
 
 
-def judge(ledgers: LossesBySeries, contenders: int = 1) -> Verdict:
+def judge(losses: LossesBySeries, contenders: int = 1) -> Verdict:
     """Of the first model. Where it is one of several `contenders`, each must clear a higher bar."""
-    steps, question = pools(ledgers), "Is the forecast any good?"
+    steps, question = pools(losses), "Is the forecast any good?"
     if not steps:
         return Verdict((Answer(question, UNKNOWN, "There are no past forecasts with outcomes to score."),))
     if (most := max(pool.independent for pool in steps)) < FEWEST_INDEPENDENT:
@@ -69,16 +75,14 @@ def judge(ledgers: LossesBySeries, contenders: int = 1) -> Verdict:
         return Verdict((Answer(question, UNKNOWN, reason),))
     level, first = SIGNIFICANCE / contenders, steps[0]
     answers = {"direction_skill": _direction(steps, level)}
-    for rival in baselines(first.models):
-        answer, lost = _against(steps, rival, level)
-        if rival in _CLAIMS or lost:
-            answers[_CLAIMS.get(rival, rival)] = answer
+    for baseline in baselines(first.models):
+        answer, lost = _against(steps, baseline, level)
+        if baseline in _CLAIMS or lost:
+            answers[_CLAIMS.get(baseline, baseline)] = answer
     if first.ranges:
         answers["calibrated"] = _trust(steps)
     claims = ("direction_skill", "calibrated", *_CLAIMS.values())
-    shown: dict[str, Any] = {
-        name: answer.answer.startswith(YES) for name, answer in answers.items() if name in claims
-    }
+    shown: dict[str, Any] = {name: bool(answer.holds) for name, answer in answers.items() if name in claims}
     return Verdict(tuple(answers.values()), enough_data=True, **shown)
 
 
@@ -92,51 +96,53 @@ def _direction(steps: list[PooledLosses], level: float) -> Answer:
     skilled = related & (rates[:, 0] - rates[:, 1] >= _LEAST_EDGE)
     shown = int(np.argmax(skilled if skilled.any() else ~np.isnan(p_values)))
     pool, (hit, base) = steps[shown], rates[shown]
-    whose = "the" if len(pool.ledgers) == 1 else "each series'"
+    whose = "the" if len(pool.series) == 1 else "each series'"
     reason = f"{_ahead([pool])} it was right {hit:.1%} of the time; "
     reason += f"always calling {whose} more common direction scores {base:.1%}."
     if skilled.any():
-        return Answer(question, _yes(steps, skilled), reason)
+        return Answer(question, _yes(steps, skilled), reason, True)
     if not related.any() and hit - base + pool.direction.margin()[0] / 2 > _VAGUEST:
         return Answer(question, UNKNOWN, reason)
     if related.any():
         reason += " Its calls hold some information, but too little to gain on that."
     elif hit > base:
         reason += " The gap could be luck."
-    return Answer(question, NO, reason)
+    return Answer(question, NO, reason, False)
 
 
-def _against(steps: list[PooledLosses], rival: str, level: float) -> tuple[Answer, bool]:
+def _against(steps: list[PooledLosses], baseline: str, level: float) -> tuple[Answer, bool]:
     """The answer, and whether it clearly lost at any step."""
-    question, loss = f"Is its range better than {LABELS.get(rival, f'the {rival} baseline')}'s?", "loss"
-    if rival == NO_CHANGE:
+    question, loss = f"Is its range better than {LABELS.get(baseline, f'the {baseline} baseline')}'s?", "loss"
+    if baseline == NO_CHANGE:
         question, loss = "Is it closer than the last price?", "mean error"
-    results = [pool.against(rival) for pool in steps]
-    ratios, tests = np.array([own[0] for own, _ in results]), [test for _, test in results]
+    results = [pool.against(baseline) for pool in steps]
+    ratios, tests = np.array([ratio[0] for ratio, _ in results]), [test for _, test in results]
     real = across_steps([test.p_below[0] for test in tests]) < level
     ahead = real & (ratios < 1 - _LEAST_GAIN)
     lost = (across_steps([test.p_above[0] for test in tests]) < level) & (ratios > 1)
     # The random walk's quantiles are noisy estimates, so merely steadier ones beat it without any skill.
-    won = ahead & [rival != "random_walk" or pool.against_hindsight()[0] < 1 for pool in steps]
-    shown = int(np.argmax(next((own for own in (won, lost, ahead) if own.any()), won)))
+    won = ahead & [baseline != "random_walk" or pool.against_hindsight()[0] < 1 for pool in steps]
+    shown = int(np.argmax(next((found for found in (won, lost, ahead) if found.any()), won)))
     gap, margin = ratios[shown] - 1, tests[shown].margin()[0]
     if np.isnan(gap):
         return Answer(question, UNKNOWN, "The price has moved too seldom."), False
     reason = f"{_ahead([steps[shown]])} its {loss} was {abs(gap):.1%} {'higher' if gap > 0 else 'lower'}"
     if not gap:
-        return Answer(question, NO, f"{_ahead([steps[shown]])} its {loss} was the same."), False
+        return Answer(question, NO, f"{_ahead([steps[shown]])} its {loss} was the same.", False), False
     if won.any():
         reason += f". It was clearly worse {_ahead(steps, lost)}" if lost.any() else ""
         reason += f". {_ahead(steps, ahead & ~won)} {_HINDSIGHT}" if (ahead & ~won).any() else ""
-        return Answer(question, _yes(steps, won), f"{reason}."), bool(lost.any())
+        return Answer(question, _yes(steps, won), f"{reason}.", True), bool(lost.any())
     if lost.any():
-        return Answer(question, "No, it is worse", f"{reason}."), True
+        return Answer(question, "No, it is worse", f"{reason}.", False), True
     if ahead.any():
-        return Answer(question, NO, f"{reason}, but {_HINDSIGHT}."), False
+        return Answer(question, NO, f"{reason}, but {_HINDSIGHT}.", False), False
     if real[shown] and gap < 0:
-        return Answer(question, NO, f"{reason}, which is too little to matter."), False
-    answer = UNKNOWN if not margin - gap <= _VAGUEST else "Not clearly" if gap < 0 else NO
-    return Answer(question, answer, f"{reason}, which could be luck."), False
+        return Answer(question, NO, f"{reason}, which is too little to matter.", False), False
+    answer, holds = (
+        (UNKNOWN, None) if not margin - gap <= _VAGUEST else ("Not clearly", None) if gap < 0 else (NO, False)
+    )
+    return Answer(question, answer, f"{reason}, which could be luck.", holds), False
 
 
 def _trust(steps: list[PooledLosses]) -> Answer:
@@ -144,25 +150,30 @@ def _trust(steps: list[PooledLosses]) -> Answer:
     question, sizes = "Can its ranges be trusted?", steps[0].ranges
     tests = [[pool.excess_coverage(size) for size in sizes] for pool in steps]
     excess, margin, p_values = np.array(
-        [[(test.mean, test.margin(1 - 2 * SIGNIFICANCE), test.p_value) for test in own] for own in tests]
+        [[(test.mean, test.margin(1 - 2 * SIGNIFICANCE), test.p_value) for test in row] for row in tests]
     ).transpose(2, 0, 1)
     tolerance = np.array([TOLERANCES[size] for size in sizes])
     off = (holm(p_values.ravel()).reshape(excess.shape) < SIGNIFICANCE) & (np.abs(excess) > tolerance)
     narrow, wide = (off & (excess < 0)).any(axis=1), (off & (excess > 0)).any(axis=1)
     sound = (np.abs(excess) + margin <= tolerance).all(axis=1)
-    shown = int(np.argmax(next((own for own in (narrow, wide, sound) if own.any()), sound)))
+    shown = int(np.argmax(next((found for found in (narrow, wide, sound) if found.any()), sound)))
     held = (
-        f"the {size}% range held {size / 100 + own:.1%}"
-        for size, own in zip(sizes, excess[shown], strict=True)
+        f"the {size}% range held {size / 100 + gap:.1%}"
+        for size, gap in zip(sizes, excess[shown], strict=True)
     )
     reason = f"{_ahead([steps[shown]])} {' and '.join(held)} of outcomes."
-    still = np.mean([np.mean(ledger.outcome == 0) for ledger in steps[shown].ledgers])
+    still = np.mean([np.mean(series.outcome == 0) for series in steps[shown].series])
     if (still == 1 or (not narrow.any() and wide.any())) and still > excess[shown].max():
         return Answer(question, "Hard to say", f"{reason} But in {still:.0%} of them the price stood still.")
     for fault, found in (("too narrow", narrow), ("wider than needed", wide)):
         if found.any():
             start = f"Only {_ahead(steps, sound)};" if sound.any() else f"{NO},"
-            return Answer(question, f"{start} they are {fault} {_ahead(steps, found)}", reason)
+            return Answer(
+                question,
+                f"{start} they are {fault} {_ahead(steps, found)}",
+                reason,
+                None if sound.any() else False,
+            )
     doubt = np.where(sound[:, None], 0, np.abs(excess) / tolerance)
     step, size = np.unravel_index(doubt.argmax(), doubt.shape)
     if doubt.max() > 1 and step != shown:
@@ -176,8 +187,8 @@ def _trust(steps: list[PooledLosses]) -> Answer:
     if repeats.p_above < SIGNIFICANCE and repeats.mean > _MOST_REPEATS:
         again = 1 - sizes[0] / 100 + repeats.mean
         reason += f" Just after a miss, the {sizes[0]}% range missed again {again:.0%} of the time."
-        return Answer(question, "No, their misses come in runs", reason)
-    return Answer(question, _yes(steps, sound) if sound.any() else UNKNOWN, reason)
+        return Answer(question, "No, their misses come in runs", reason, False)
+    return Answer(question, _yes(steps, sound) if sound.any() else UNKNOWN, reason, bool(sound.any()) or None)
 
 
 def _yes(steps: list[PooledLosses], chosen: np.ndarray) -> str:

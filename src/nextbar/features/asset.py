@@ -15,15 +15,17 @@ from numpy.typing import NDArray
 
 from nextbar.data.history import History
 from nextbar.features import trailing
+from nextbar.features.phases import Phases
 from nextbar.features.seasonality import Schedule, VolatilitySeasonality
 from nextbar.features.timescales import Timescale
 from nextbar.features.trailing import Floats
 
-_BARS_WITHOUT_LOGS = 250
-_RATE_MOVES = 60
+_BARS_WITHOUT_LOGS = 250  # after a value of zero or less
+_RATE_MOVES = 60  # over which a series is judged to be a rate
 _WORST_RATIO = 1e-3  # stands for an outcome of zero or less from an origin that used logs
 _SHORTEST_HALT, _LONGEST_HALT = 4, 500  # bars; a longer one is more likely a peg
-_LARGEST_MOVE = 30.0
+_LARGEST_MOVE = 30.0  # in logs, so that a price stays finite
+_PHASE_JUMP = 6.0  # volatilities
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +35,9 @@ class Asset:
     shares: Floats  # that one share at the start has become, with dividends reinvested
     unit: Floats  # the level that a difference is a share of; NaN where moves are logs
     change: Floats  # the move into each bar; NaN for the first
-    volatility: Floats  # of `change`, up to and including each bar
+    recent_volatility: Floats  # of `change`, up to and including each bar
     long_run_volatility: Floats
-    pattern: VolatilitySeasonality
+    seasonality: VolatilitySeasonality
 
     @classmethod
     def of(cls, history: History, timescale: Timescale, schedule: Schedule | None = None) -> "Asset":
@@ -46,17 +48,10 @@ class Asset:
         additive = (bar - latest_bad < _BARS_WITHOUT_LOGS) | _looks_like_a_rate(history)
         unit = np.where(additive, np.where(typical > 0, typical, 1), np.nan)
         change = _move(trailing.lagged(level), level, unit)
-        pattern = VolatilitySeasonality(history, change, timescale, schedule or Schedule())
+        seasonality = VolatilitySeasonality(history.time, change, timescale, schedule or Schedule())
+        recent, long_run = trailing.volatility(change, timescale.halflife)
         shares, unit = map(trailing.compact, (shares, unit))
-        return cls(
-            history,
-            timescale,
-            shares,
-            unit,
-            change,
-            *trailing.volatility(change, timescale.halflife),
-            pattern,
-        )
+        return cls(history, timescale, shares, unit, change, recent, long_run, seasonality)
 
     def __len__(self) -> int:
         return len(self.history)
@@ -74,6 +69,13 @@ class Asset:
         usually_moves = np.cumsum(flat)[last_move] < last_move / 2
         paused = usually_moves & (bar - last_move <= _LONGEST_HALT)
         return (paused | (last_move == 0)) & (bar - last_move >= _SHORTEST_HALT)
+
+    @cached_property
+    def phases(self) -> Phases:
+        # Without a cap, one crash would become a phase of its own.
+        limit = _PHASE_JUMP * np.maximum(trailing.lagged(self.recent_volatility), self.long_run_volatility)
+        changes = np.nan_to_num(self.change.clip(-limit, limit) / self.seasonality.factor)
+        return Phases.of(changes, self.timescale.bars_needed(self.timescale.steps[1]))
 
     def known_by(self, cutoff: np.datetime64) -> int:
         """How many bars there were at the cut-off."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextbar.features.timescales import Timescale
+from nextbar.features.asset import Asset
 from nextbar.features.timing import SHARED_BARS, Flags, Times, calendar_hash, out_of_step
 from nextbar.features.trailing import Floats
 
@@ -24,10 +24,10 @@ class Market(NamedTuple):
     delayed: Flags  # [bar]
 
 
-def market_means(
-    times: Sequence[Times], values: Sequence[Floats], timescale: Timescale, unknown_clock: bool = False
-) -> list[Market]:
+def market_means(assets: Sequence[Asset], values: Sequence[Floats]) -> list[Market]:
     """From [bar value] of each series, the first value being its standardised move, to the market's means."""
+    times, timescale = [asset.history.time for asset in assets], assets[0].timescale
+    unknown_clock = timescale.unit == "intraday" and not assets[0].seasonality.schedule.zoned
     stacked, ends = np.nan_to_num(np.concatenate(values)), np.cumsum([len(time) for time in times])[:-1]
     dates, date, on_date = np.unique(np.concatenate(times), return_inverse=True, return_counts=True)
     # Weekly dates agree across all markets, yet a fifth of the week may not be shared.

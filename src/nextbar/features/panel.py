@@ -1,64 +1,57 @@
-"""The series that are modelled together, and the networks' view of them."""
+"""The series that are modelled together, and the one function that builds the networks' inputs from them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nextbar.data.history import History
 from nextbar.features.asset import Asset
-from nextbar.features.groups import DEFAULT_GROUPS, Group, View
-from nextbar.features.market import Market, market_means
-from nextbar.features.seasonality import Schedule
+from nextbar.features.groups.view import Columns, Group, InputKind, InputName, View
+from nextbar.features.market import market_means
 from nextbar.features.timescales import Timescale
 from nextbar.features.volatility import VolatilityForecast
 from nextbar.support.errors import InputError
 
-_LIMIT = 6.0
+Origins = Mapping[str, NDArray[np.int64]]  # consecutive bars of each series, from which to forecast
+Layout = Mapping[InputName, tuple[str, ...] | None]  # the columns of each group; None is all that it gives
+
+_LIMIT = 6.0  # of any input's size
 
 
 class Inputs(NamedTuple):
     values: NDArray[np.float32]  # [row column], the series end to end
-    groups: tuple[str, ...]  # of each column
+    layout: dict[InputName, tuple[str, ...]]
     directional: NDArray[np.bool_]  # [column]
     first_time: NDArray[np.datetime64]  # [series column]: when it first had a value; NaT if never
+
+    def of_group(self, name: InputName | None) -> NDArray[np.bool_]:
+        """[column]"""
+        return np.array([group == name for group, columns in self.layout.items() for _ in columns])
+
+    def present_by(self, time: np.datetime64) -> list[InputName]:
+        """The groups that have had a value."""
+        return [name for name in self.layout if (self.first_time[:, self.of_group(name)] <= time).any()]
 
 
 @dataclass(frozen=True)
 class Panel:
-    """Series in order of first bar, so that neither the files' order nor a later listing moves one."""
+    """The baselines need only `series`."""
 
     series: dict[str, Asset]
-    timescale: Timescale
-    groups: Mapping[str, Group]
-
-    @classmethod
-    def of(
-        cls,
-        histories: Sequence[History],
-        timescale: Timescale,
-        groups: Mapping[str, Group] = DEFAULT_GROUPS,
-        schedule: Schedule | None = None,
-    ) -> "Panel":
-        ordered = sorted(histories, key=lambda history: (history.time[0], history.close[0], history.name))
-        return cls(
-            {history.name: Asset.of(history, timescale, schedule) for history in ordered}, timescale, groups
-        )
+    volatility: dict[str, VolatilityForecast] = field(default_factory=dict)
+    inputs: Inputs = Inputs(np.empty((0, 0), np.float32), {}, np.empty(0, bool), np.empty((0, 0), "M8[us]"))  # noqa: RUF009
+    extra_inputs: dict[str, Inputs] = field(default_factory=dict)  # by target
+    sees_market_late: dict[str, NDArray[np.bool_]] = field(default_factory=dict)  # [bar], by series
 
     def __iter__(self) -> Iterator[Asset]:
         return iter(self.series.values())
 
-    def only(self, names: set[str]) -> "Panel":
-        """Some of the series, without inputs."""
-        return Panel({name: self.series[name] for name in names}, self.timescale, {})
-
-    @cached_property
-    def portable(self) -> "Panel":
-        """For another machine: the inputs as worked out here, without the functions that made them."""
-        return _FinishedPanel(self.series, self.timescale, {}, self.scales, self.inputs, self.times)
+    @property
+    def timescale(self) -> Timescale:
+        return next(iter(self)).timescale
 
     @cached_property
     def times(self) -> NDArray[np.datetime64]:
@@ -68,64 +61,97 @@ class Panel:
     @cached_property
     def starts(self) -> dict[str, int]:
         """Each series' first row when they are laid end to end."""
-        firsts = np.cumsum([0, *(len(asset) for asset in self)])
-        return dict(zip(self.series, firsts.tolist(), strict=False))
+        return dict(zip(self.series, np.cumsum([0, *map(len, self)]).tolist(), strict=False))
 
-    @cached_property
-    def scales(self) -> dict[str, VolatilityForecast]:
-        ranges = "ranges" in self.groups
-        scales = {name: VolatilityForecast.of(asset, ranges) for name, asset in self.series.items()}
-        for rival in filter(None, (group.volatility for group in self.groups.values())):
-            scales = {name: scale.mixed_with(rival(scale.asset)) for name, scale in scales.items()}
-        return scales
+    @property
+    def every_bar(self) -> Origins:
+        return {name: np.arange(len(asset)) for name, asset in self.series.items()}
 
-    @cached_property
-    def markets(self) -> dict[str, Market]:
-        own = [View(scale, lambda: np.empty(0)).contribution for scale in self.scales.values()]
-        unknown_clock = self.timescale.unit == "intraday" and not next(iter(self)).pattern.schedule.zoned
-        markets = market_means([asset.history.time for asset in self], own, self.timescale, unknown_clock)
-        return dict(zip(self.series, markets, strict=True))
+    def rows(self, origins: Origins) -> NDArray[np.int64]:
+        return np.concatenate([self.starts[name] + bars for name, bars in origins.items()])
 
-    @cached_property
-    def inputs(self) -> Inputs:
-        """What a file lacks is zero, so the columns never depend on what it has later."""
-
-        def view(name: str) -> View:
-            return View(self.scales[name], lambda: self.markets[name].means)
-
-        values, labels, firsts = None, [], []
-        for name, start in self.starts.items():
-            with np.errstate(all="ignore"):
-                seen = view(name)
-                named = [
-                    (label, column)
-                    for label, group in self.groups.items()
-                    for column in group.columns(seen).values()
-                ]
-            if not named:
-                raise InputError("these --features give no inputs at this frequency.\nAdd returns.")
-            labels, matrix = [label for label, _ in named], np.stack([column for _, column in named], axis=1)
-            if values is None:
-                values = np.empty((sum(map(len, self)), len(named)), np.float32)
-            rows = values[start : start + len(matrix)]
-            rows[:] = np.where(np.isfinite(matrix), matrix.clip(-_LIMIT, _LIMIT), 0)
-            given, time = rows != 0, self.series[name].history.time
-            firsts.append(np.where(given.any(axis=0), time[given.argmax(axis=0)], np.datetime64("NaT", "us")))
-        directional = np.array([self.groups[label].directional for label in labels])
-        return Inputs(np.asarray(values), tuple(labels), directional, np.array(firsts))
+    def only(self, names: Iterable[str]) -> "Panel":
+        """Some of the series, with a copy of their inputs."""
+        series = {name: self.series[name] for name in names}
+        rows = self.rows({name: np.arange(len(asset)) for name, asset in series.items()})
+        first_time = self.inputs.first_time[list(map(list(self.series).index, series))]
+        inputs = self.inputs._replace(values=self.inputs.values[rows], first_time=first_time)
+        return Panel(series, {name: self.volatility[name] for name in series}, inputs)
 
 
-@dataclass(frozen=True)
-class ScaledPanel(Panel):
-    """A panel that is given its scales, which another has already worked out."""
+def build_panel(
+    series: dict[str, Asset],
+    groups: Mapping[InputName, Group],
+    layout: Layout | None = None,
+    cache: dict[Hashable, Any] | None = None,
+) -> Panel:
+    """Forecast each series' volatility, then work out each group's columns in units of that.
 
-    scales: dict[str, VolatilityForecast] = field()
+    A saved model gives the `layout` that it was trained on. Panels of the same `series` may share a `cache`.
+    """
+    use_ranges = any(group.ranges_in_volatility for group in groups.values())
+    others = tuple(group.volatility for group in groups.values() if group.volatility)
+    shared = {} if cache is None else cache.setdefault((use_ranges, others), {})
+
+    if "volatility" not in shared:
+        forecasts = [VolatilityForecast.of(asset, use_ranges) for asset in series.values()]
+        for other in others:
+            forecasts = [forecast.combined_with(other(forecast.asset)) for forecast in forecasts]
+        shared["volatility"] = dict(zip(series, forecasts, strict=True))
+    panel = Panel(series, shared["volatility"])
+
+    if "market" not in shared and any(group.needs_market for group in groups.values()):
+        with np.errstate(all="ignore"):
+            contributions = [View(forecast).contribution for forecast in panel.volatility.values()]
+        shared["market"] = dict(zip(series, market_means(list(panel), contributions), strict=True))
+    markets = shared.get("market", {})
+
+    def columns_of(name: str, chosen: Mapping[InputName, Group]) -> dict[InputName, Columns]:
+        known = {} if cache is None else shared.setdefault(("columns", name), {})
+        with np.errstate(all="ignore"):
+            view = View(panel.volatility[name], markets[name].means if markets else None)
+            known |= {group: group.columns(view) for group in chosen.values() if group not in known}
+        return {key: _in_order(key, known[group], layout and layout[key]) for key, group in chosen.items()}
+
+    def inputs_of(chosen: Mapping[InputName, Group]) -> Inputs:
+        return _stacked(panel, chosen, (columns_of(name, chosen) for name in series))
+
+    extra = {key: group for key, group in groups.items() if key.kind == InputKind.TARGET}
+    return replace(
+        panel,
+        inputs=inputs_of({key: group for key, group in groups.items() if key not in extra}),
+        extra_inputs={key.name: inputs_of({key: group}) for key, group in extra.items()},
+        sees_market_late={name: market.delayed for name, market in markets.items()},
+    )
 
 
-@dataclass(frozen=True)
-class _FinishedPanel(ScaledPanel):
-    inputs: Inputs = field()
-    times: NDArray[np.datetime64] = field()
+def _in_order(name: InputName, columns: Columns, wanted: Any) -> Columns:
+    if wanted is None:
+        return columns
+    if missing := [column for column in wanted if column not in columns]:
+        raise InputError(
+            f"the model uses {missing[0]} of {name}, which that no longer gives.\nTrain a new model."
+        )
+    return {column: columns[column] for column in wanted}
+
+
+def _stacked(
+    panel: Panel, groups: Mapping[InputName, Group], each: Iterable[dict[InputName, Columns]]
+) -> Inputs:
+    """What a file lacks is zero, so the columns never depend on what it has later."""
+    values, first_times = None, []
+    for asset, start, by_group in zip(panel, panel.starts.values(), each, strict=True):
+        if not (columns := [column for named in by_group.values() for column in named.values()]):
+            raise InputError("these --features give no inputs at this frequency.\nAdd returns.")
+        if values is None:
+            values = np.empty((sum(map(len, panel)), len(columns)), np.float32)
+        matrix, rows = np.stack(columns, axis=1), values[start : start + len(asset)]
+        rows[:] = np.where(np.isfinite(matrix), matrix.clip(-_LIMIT, _LIMIT), 0)
+        given, never = rows != 0, np.datetime64("NaT", "us")
+        first_times.append(np.where(given.any(axis=0), asset.history.time[given.argmax(axis=0)], never))
+    layout = {name: tuple(named) for name, named in by_group.items()}
+    directional = [groups[name].directional for name, named in layout.items() for _ in named]
+    return Inputs(np.asarray(values), layout, np.array(directional), np.array(first_times))
 
 
 def all_times(each: Sequence[NDArray[Any]]) -> NDArray[Any]:

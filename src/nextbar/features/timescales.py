@@ -1,6 +1,39 @@
-"""The defaults that follow from a series' frequency, and from nothing else in the file."""
+"""The settings that follow from a series' frequency, and from nothing else in the file.
+
+A saved model keeps its `Timescale`, so changing a value here changes only the models trained afterwards.
+The values were chosen on the development periods of `benchmarks/accuracy.py`.
+"""
 
 from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class VolatilitySettings:
+    """Of `VolatilityForecast`."""
+
+    # At each of `steps`, the weights of the three averages and of the long run.
+    weights: tuple[tuple[float, ...], ...]
+    steps: tuple[int, ...] = (1, 5, 21)
+    halflives: tuple[float, ...] = (2, 8, 40)  # of the averages, in bars
+    # These turn a mean absolute size into the root mean square of typical, fat-tailed moves.
+    from_range: float = 1.12
+    from_close: float = 1.3
+    largest_jump: float = 5.0  # that a bar counts for, in volatilities
+    floor: float = 0.17  # as a share of the long run
+    most_outside_weight: float = 0.65  # that an input's own volatility forecast can earn
+
+
+@dataclass(frozen=True)
+class SeasonalitySettings:
+    """Of `VolatilitySeasonality`. Tuples are for the time of day, weekends and events."""
+
+    halflives: tuple[float, ...] = (60.0, 200.0, 16.0)  # in visits to a slot
+    prior_counts: tuple[float, ...] = (1.0, 10.0, 1.5)  # visits' worth of evidence for a factor of one
+    bounds: tuple[float, float] = (0.1, 15.0)  # of a factor
+
+
+_FAST = VolatilitySettings(((0.52, 0.26, 0.13, 0.09), (0.32, 0.29, 0.19, 0.20), (0.20, 0.20, 0.24, 0.36)))
+_SLOW = VolatilitySettings(((0.10, 0.35, 0.35, 0.20), (0.05, 0.25, 0.40, 0.30), (0.00, 0.20, 0.40, 0.40)))
 
 
 @dataclass(frozen=True)
@@ -10,11 +43,13 @@ class Timescale:
     unit: str
     steps: tuple[int, ...]  # scored by default; the last is the default horizon
     warm_up: int  # before the trailing estimates mean anything
-    halflife: float  # of the trailing volatility
+    halflife: float  # of the recent volatility
     window: int  # of a training sequence
     season: int = 1  # the length of a yearly pattern
-    slow: bool = False  # momentum is expected, rather than needing proof
+    slow: bool = False  # monthly or slower: momentum is expected, rather than needing proof
     drift: float = 0.0  # expected before any data is seen, in volatilities per bar
+    volatility: VolatilitySettings = _SLOW
+    seasonality: SeasonalitySettings = SeasonalitySettings()
 
     def bars_needed(self, horizon: int) -> int:
         """The shortest history that holds a few separate outcomes of this horizon."""
@@ -22,15 +57,14 @@ class Timescale:
 
     @property
     def daily_or_faster(self) -> bool:
-        """Daily or faster: the last few bars say a lot about the size of the next move."""
         return self.unit in ("intraday", "daily")
 
 
 TIMESCALES = {
     timescale.unit: timescale
     for timescale in (
-        Timescale("intraday", (1, 6, 24), warm_up=12, halflife=30, window=128),
-        Timescale("daily", (1, 5, 21), warm_up=12, halflife=30, window=128, drift=0.025),
+        Timescale("intraday", (1, 6, 24), warm_up=12, halflife=30, window=128, volatility=_FAST),
+        Timescale("daily", (1, 5, 21), warm_up=12, halflife=30, window=128, drift=0.025, volatility=_FAST),
         Timescale("weekly", (1, 4, 13), warm_up=6, halflife=20, window=64, season=52, drift=0.04),
         Timescale("monthly", (1, 3, 12), warm_up=4, halflife=18, window=48, season=12, slow=True),
         Timescale("quarterly", (1, 2, 4), warm_up=3, halflife=10, window=24, season=4, slow=True),

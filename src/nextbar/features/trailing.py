@@ -11,9 +11,9 @@ from nextbar.support.jit import kernel
 
 Floats = NDArray[np.float64]
 
-SLOW = 16  # the long-run volatility's halflife, in multiples of the usual one
+_LONG_RUN = 16  # the long-run volatility's halflife, in multiples of the usual one
 _JUMP = 5.0  # a move counts for at most this many standard deviations
-_FEWEST_MOVES = 8  # before which there is nothing to call a jump against
+FEWEST_MOVES = 8  # before which there is nothing to call a jump against
 _QUIETEST = 0.25  # of the long-run volatility, so that weeks of identical closes do not collapse a range
 _TINY = 1e-6
 
@@ -37,7 +37,9 @@ def compact(values: Floats) -> Floats:
 
 def volatility(changes: Floats, halflife: float) -> tuple[Floats, Floats]:
     """The recent and the long-run root mean square change. A lone jump barely moves either."""
-    recent, long_run = _volatility(np.array(changes), 0.5 ** (1 / halflife), 0.5 ** (1 / (SLOW * halflife)))
+    recent, long_run = _volatility(
+        np.array(changes), 0.5 ** (1 / halflife), 0.5 ** (1 / (_LONG_RUN * halflife))
+    )
     long_run = np.maximum(long_run, _TINY)
     return np.maximum(recent, _QUIETEST * long_run), long_run
 
@@ -62,7 +64,7 @@ def _volatility(changes: Any, fast: float, slow: float) -> Any:
         if math.isfinite(changes[bar]):
             square = changes[bar] ** 2
             # Sparse series, such as a policy rate, move seldom: judge a move against the other moves.
-            if moves >= _FEWEST_MOVES:
+            if moves >= FEWEST_MOVES:
                 square = min(square, _JUMP**2 * max(recent, long_run * bar / moves))
             moves += square > 0
             recent_weight, long_weight = fast * recent_weight + 1, slow * long_weight + 1

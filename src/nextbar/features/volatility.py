@@ -1,7 +1,6 @@
-"""The trailing guess at the size of the coming moves, which the networks correct.
+"""The volatility forecast that the networks correct: a weighted sum of averages over several spans, as in HAR.
 
-It mixes the average size of bars over three spans with the long-run volatility, leaning to the long run
-as the step grows. A bar's high and low measure its size far more exactly than its close alone.
+Longer steps lean to the long run. Highs and lows measure a bar's volatility far better than its close alone.
 """
 
 from collections.abc import Sequence
@@ -14,79 +13,79 @@ from nextbar.features import trailing
 from nextbar.features.asset import Asset
 from nextbar.features.trailing import Floats, average, lagged
 
-_HALFLIVES = (2, 8, 40)
-# The mix at 1, 5 and 21 steps, for daily and faster bars and then for slower ones.
-_MIX_STEPS = (1, 5, 21)
-_BRISK_MIX = np.array([[0.52, 0.26, 0.13, 0.09], [0.32, 0.29, 0.19, 0.20], [0.20, 0.20, 0.24, 0.36]])
-_SLOW_MIX = np.array([[0.10, 0.35, 0.35, 0.20], [0.05, 0.25, 0.40, 0.30], [0.00, 0.20, 0.40, 0.40]])
-# These turn a mean size into the root mean square of typical, fat-tailed moves.
-_FROM_RANGE, _FROM_CLOSE = 1.12, 1.3
-_MOST_LEANING = 0.65
-_JUMP, _QUIETEST = 5.0, 0.17
-
 
 @dataclass(frozen=True)
 class VolatilityForecast:
-    """Arrays are by bar, with the scheduled pattern divided out."""
+    """One series'. Arrays are by bar, with the seasonality divided out."""
 
     asset: Asset
-    size: Floats  # of each bar alone
-    ranged: NDArray[np.bool_]  # whether its high and low measured that
-    spans: NDArray[np.float32]  # [bar span]: the three averages, then the long run
+    realised: Floats  # the volatility of each bar alone
+    has_range: NDArray[np.bool_]  # whether its high and low measured that
+    averages: NDArray[np.float32]  # [bar span]: over days, weeks and months, then the long run
 
     @classmethod
     def of(cls, asset: Asset, use_ranges: bool) -> "VolatilityForecast":
-        change = np.where(asset.halted, np.nan, asset.change / asset.pattern.factor)
+        settings = asset.timescale.volatility
+        change = np.where(asset.halted, np.nan, asset.change / asset.seasonality.factor)
         recent, long_run = trailing.volatility(change, asset.timescale.halflife)
+
         # A lone jump must not blow up the ranges for months.
-        largest = np.where(
-            np.cumsum(np.abs(change) > 0) > 8, _JUMP * lagged(np.maximum(recent, long_run)), np.inf
-        )
+        settled = np.cumsum(np.abs(change) > 0) > trailing.FEWEST_MOVES
+        largest = np.where(settled, settings.largest_jump * lagged(np.maximum(recent, long_run)), np.inf)
         square = np.minimum(change**2, largest**2)
-        from_range = np.minimum(range_variance(asset), largest**2) if use_ranges else square * np.nan
+        from_range = np.minimum(_garman_klass(asset), largest**2) if use_ranges else square * np.nan
+
         # A range misses some of a bar's variance, so it is brought to the level of the closes on the same bars.
         same_bars = np.where(np.isnan(from_range), np.nan, square)
         with np.errstate(all="ignore"):
             from_range *= average(same_bars, 120) / average(from_range, 120)
-        ranged = np.isfinite(from_range)
-        size = np.sqrt(np.where(ranged, 0.85 * from_range + 0.15 * square, square))
-        from_close = _FROM_CLOSE * np.sqrt(square)
-        steadied = np.where(ranged, _FROM_RANGE * size, 0.35 * from_close + 0.65 * average(from_close, 6))
-        spans = [np.fmax(average(steadied, halflife), _QUIETEST * long_run) for halflife in _HALFLIVES]
-        return cls(asset, size, ranged, np.stack([*spans, long_run], axis=1, dtype=np.float32))
+        has_range = np.isfinite(from_range)
+        realised = np.sqrt(np.where(has_range, 0.85 * from_range + 0.15 * square, square))
 
-    def mixed_with(self, rival: Floats) -> "VolatilityForecast":
-        """Lean to another guess at the next bar's size, as far as it has been the better one so far."""
-        guesses = np.array([lagged(self._mixed(self.spans, (1,))[:, 0]), lagged(rival)])
-        size = np.abs(self.asset.change) / self.asset.pattern.factor
-        ours, theirs = np.minimum(size / guesses, 4) ** 2 / 2 + np.log(guesses)  # negative log likelihoods
-        evidence = average(ours - theirs, 500) * np.minimum(np.cumsum(np.isfinite(theirs)), 700)
-        share = np.nan_to_num(_MOST_LEANING * (1 + np.tanh(evidence / 4)) / 2)[:, None] * [1, 1, 1, 0]
-        spans = self.spans + share * np.nan_to_num(rival[:, None] - self.spans)
-        return replace(self, spans=spans.astype(np.float32))
+        # A lone close is so noisy a measure that it is smoothed first.
+        from_close = settings.from_close * np.sqrt(square)
+        smoothed = 0.35 * from_close + 0.65 * average(from_close, 6)
+        sizes = np.where(has_range, settings.from_range * realised, smoothed)
+        averages = [np.fmax(average(sizes, bars), settings.floor * long_run) for bars in settings.halflives]
+        return cls(asset, realised, has_range, np.stack([*averages, long_run], axis=1, dtype=np.float32))
 
     @property
-    def usual(self) -> Floats:
-        """[bar]: the size of an ordinary bar, as known at its close."""
-        return self._mixed(self.spans, (5,))[:, 0]
+    def per_bar(self) -> Floats:
+        """[bar]: the volatility of an ordinary bar over the next five, as known at its close."""
+        return self._weighted(self.averages, (5,))[:, 0]
 
     def ahead(self, origins: NDArray[np.int64], steps: Sequence[int]) -> Floats:
-        """[origin step]: the size of the whole move."""
-        return self._mixed(self.spans[origins], steps) * np.sqrt(
-            self.asset.pattern.bars_ahead(origins, steps)
+        """[origin step]: the volatility of the whole move."""
+        bars = self.asset.seasonality.bars_ahead(origins, steps)
+        return self._weighted(self.averages[origins], steps) * np.sqrt(bars)
+
+    def combined_with(self, other: Floats) -> "VolatilityForecast":
+        """Lean to another forecast of the next bar's volatility, as far as it has been the likelier so far."""
+        forecasts = np.array([lagged(self._weighted(self.averages, (1,))[:, 0]), lagged(other)])
+        size = np.abs(self.asset.change) / self.asset.seasonality.factor
+        ours, theirs = np.minimum(size / forecasts, 4) ** 2 / 2 + np.log(
+            forecasts
+        )  # negative log likelihoods
+        evidence = average(ours - theirs, 500) * np.minimum(np.cumsum(np.isfinite(theirs)), 700)
+        weight = self.asset.timescale.volatility.most_outside_weight * (1 + np.tanh(evidence / 4)) / 2
+        shift = np.nan_to_num(weight)[:, None] * [1, 1, 1, 0] * np.nan_to_num(other[:, None] - self.averages)
+        return replace(self, averages=(self.averages + shift).astype(np.float32))
+
+    def _weighted(self, averages: NDArray[np.float32], steps: Sequence[int]) -> Floats:
+        settings = self.asset.timescale.volatility
+        weights = [
+            np.interp(np.log(steps), np.log(settings.steps), span) for span in np.transpose(settings.weights)
+        ]
+        # Not a matrix product, whose rounding would depend on how many origins there are.
+        return np.sum(
+            [span[:, None] * weight for span, weight in zip(averages.T, weights, strict=True)], axis=0
         )
 
-    def _mixed(self, spans: NDArray[np.float32], steps: Sequence[int]) -> Floats:
-        mix = _BRISK_MIX if self.asset.timescale.daily_or_faster else _SLOW_MIX
-        weights = [np.interp(np.log(steps), np.log(_MIX_STEPS), column) for column in mix.T]
-        # Not a matrix product, whose rounding would depend on how many origins there are.
-        return np.sum([span[:, None] * weight for span, weight in zip(spans.T, weights, strict=True)], axis=0)
 
-
-def range_variance(asset: Asset) -> Floats:
-    """Garman and Klass's estimate from each bar's range and body, plus the gap since the last close."""
+def _garman_klass(asset: Asset) -> Floats:
+    """Garman and Klass's (1980) variance from each bar's range and body, plus the gap since the last close."""
     history = asset.history
     body, spread = asset.gap(history.open, history.close), asset.gap(history.low, history.high)
     within = np.maximum(0.5 * spread**2 - (2 * np.log(2) - 1) * np.nan_to_num(body) ** 2, 0.1 * spread**2)
-    variance = (np.nan_to_num(asset.change - body) ** 2 + within) / asset.pattern.factor**2
+    variance = (np.nan_to_num(asset.change - body) ** 2 + within) / asset.seasonality.factor**2
     return np.where(np.isnan(asset.change), np.nan, variance)

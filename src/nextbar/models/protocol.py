@@ -1,31 +1,68 @@
 """What the walk-forward asks of a model, whether networks or a baseline."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nextbar.features.panel import Panel
+from nextbar.features.panel import Origins, Panel
+from nextbar.settings import Settings
 
-State = dict[str, NDArray[Any]]  # plain arrays, so that it can be saved
-Origins = Mapping[str, NDArray[np.int64]]  # consecutive bars of each series
-Quantiles = NDArray[np.float32]  # [origin step level], in moves
+State = dict[str, NDArray[Any]]  # what a fit has learned, as plain arrays so that it can be saved
+Forecasts = NDArray[np.float32]  # [origin part value]; for the close, [origin step level] of moves
+
+# The names of nextbar's own models. Any other is a baseline.
+COMBINED, NETWORK = "nextbar", "network"
 
 
 @dataclass(frozen=True)
 class Fold:
+    """One refit."""
+
     cutoff: np.datetime64  # nothing later may be used in the fit
     series: tuple[str, ...]  # those with enough history by then
-    steps: tuple[int, ...]  # to forecast
+    steps: tuple[int, ...]  # at which to forecast the close
 
 
-class Model(Protocol):
-    name: str
+class Model(ABC):
+    """A subclass is a frozen dataclass. Its fields are saved, so they hold whatever its forecasts depend on."""
 
+    name: ClassVar[str]
+    per_series: ClassVar[bool] = False  # so it cannot forecast a series that it was not fitted to
+    uses_inputs: ClassVar[bool] = False
+
+    @classmethod
+    def of(cls, target: Any, settings: Settings, panel: Panel) -> Self:
+        """With today's defaults."""
+        return cls(target)  # type: ignore[call-arg]
+
+    @abstractmethod
     def fit(self, panel: Panel, folds: Sequence[Fold]) -> list[State]:
-        """One state per fold. All come at once, so that networks can train as a population."""
+        """One state per fold. All come at once, so that networks can train side by side."""
 
-    def forecast(self, state: State, panel: Panel, fold: Fold, origins: Origins) -> Quantiles:
+    @abstractmethod
+    def forecast(self, state: State, panel: Panel, fold: Fold, origins: Origins) -> Forecasts:
         """For the origins of each series in turn, each from its own bar and earlier ones."""
+
+
+def nested(states: Mapping[str, State]) -> State:
+    """Several states as one, whose keys are paths."""
+    return {f"{name}/{key}": values for name, state in states.items() for key, values in state.items()}
+
+
+def under(name: str, state: State) -> State:
+    """One of the states that were `nested`."""
+    return {
+        key.removeprefix(f"{name}/"): values for key, values in state.items() if key.startswith(f"{name}/")
+    }
+
+
+def between_steps(values: NDArray[Any], known: Sequence[int], wanted: Sequence[int]) -> NDArray[Any]:
+    """Interpolate [origin step level] in the logarithm of the step. Ordered levels stay ordered."""
+    position = np.interp(np.log(wanted), np.log(known), np.arange(len(known)))
+    below, above = np.floor(position).astype(int), np.ceil(position).astype(int)
+    share = (position - below).astype(np.float32)[:, None]
+    return values[:, below] * (1 - share) + values[:, above] * share

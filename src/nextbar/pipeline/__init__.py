@@ -1,1 +1,1 @@
-"""The walk-forward."""
+"""From prices to forecasts: plan the folds, build features, fit, forecast, combine and calibrate."""

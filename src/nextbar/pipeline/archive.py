@@ -18,7 +18,7 @@ from safetensors import SafetensorError, safe_open
 
 from nextbar.support.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -40,7 +40,7 @@ def write_archive(path: Path, kind: str, metadata: Mapping[str, Any], arrays: Ma
 
 
 def read_archive(path: str | Path, kind: str) -> tuple[dict[str, Any], Arrays]:
-    """The metadata and the arrays, as they were written."""
+    """The metadata, with the file's `format` added, and the arrays, as they were written."""
     path = Path(path)
     if not path.is_file():
         problem = "is not a file" if path.exists() else "does not exist"
@@ -61,7 +61,7 @@ def read_archive(path: str | Path, kind: str) -> tuple[dict[str, Any], Arrays]:
                 arrays[name] = np.array(about["text"], str).reshape(about["shape"])
             else:
                 arrays[name] = arrays[name].view(about["dtype"])
-        return header["metadata"], arrays
+        return header["metadata"] | {"format": header["format"]}, arrays
     except InputError:
         raise
     except OSError as error:

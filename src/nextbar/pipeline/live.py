@@ -1,35 +1,39 @@
-"""The walk-forward's last fold, which forecasts past the end of the data."""
+"""A fitted model, which is the walk-forward's last fold, and its forecast past the end of the prices."""
 
 import copy
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nextbar.features.asset import Asset
-from nextbar.features.panel import Panel
-from nextbar.models.networks import Networks
-from nextbar.models.protocol import Origins, Quantiles
-from nextbar.pipeline.blending import Blender
-from nextbar.pipeline.blocks import Block, in_blocks
-from nextbar.pipeline.walk_forward import Fitted
+from nextbar.features.groups.view import InputKind, InputName
+from nextbar.features.inputs import InputSet
+from nextbar.features.panel import Origins, Panel, build_panel
+from nextbar.features.timescales import Timescale
+from nextbar.models.protocol import COMBINED, Fold, Forecasts, State
+from nextbar.pipeline.combine import Combination, Combiner, CombinerState
+from nextbar.pipeline.run import Job, TargetRun, extra_inputs
+from nextbar.pipeline.walk_forward import Block, Fit, in_blocks
+from nextbar.settings import Settings
 
-_MARKED_BARS = 60
+_FINGERPRINT_BARS = 60
 _REVISION = 0.4  # of the spread of the changes; an unrelated series differs by three times this
-_TRIAL_BARS = 1000  # of a new series, on which its ranges are calibrated
+_CALIBRATION_BARS = 1000  # of a new series
+_RECENT = 250  # bars, in most of which a column must have values for the model to rely on it
 
 
-class Mark(NamedTuple):
+class SeriesFingerprint(NamedTuple):
     """Where a fitted series ended, and how to know it again without keeping its prices."""
 
     time: np.datetime64
-    rose: NDArray[np.int8]  # the signs of its last changes
+    signs: NDArray[np.int8]  # of its last changes
     changes: NDArray[np.float16]  # and roughly their sizes; NaN if the model did not keep them
 
     @classmethod
-    def of(cls, asset: Asset, bars: int | None = None) -> "Mark":
-        changes = np.append(np.zeros(_MARKED_BARS), asset.change[1:bars])[-_MARKED_BARS:]
+    def of(cls, asset: Asset, bars: int | None = None) -> "SeriesFingerprint":
+        changes = np.append(np.zeros(_FINGERPRINT_BARS), asset.change[1:bars])[-_FINGERPRINT_BARS:]
         return cls(
             asset.history.time[:bars][-1],
             np.sign(changes).astype(np.int8),
@@ -41,75 +45,146 @@ class Mark(NamedTuple):
         known = asset.known_by(self.time)
         if not known or asset.history.time[known - 1] != self.time:
             return False
-        other, shared = Mark.of(asset, known), slice(-max(1, known - 1), None)
-        if (other.rose == self.rose)[shared].mean() < 0.85:
+        other, shared = SeriesFingerprint.of(asset, known), slice(-max(1, known - 1), None)
+        if (other.signs == self.signs)[shared].mean() < 0.85:
             return False
-        ours, theirs = (mark.changes[shared].astype(float) for mark in (self, other))
+        ours, theirs = self.changes[shared].astype(float), other.changes[shared].astype(float)
         moved = (ours != 0) | (theirs != 0)
         if np.isnan(ours).any() or not moved.any():
             return True
         # Any two series that keep rising have the same signs, so their ups and downs about that must agree too.
-        usual = np.abs(ours[moved] - np.median(ours[moved])).mean() + 0.02 * np.abs(ours[moved]).mean()
-        return bool(np.median(np.abs(ours - theirs)[moved]) <= _REVISION * usual)
+        spread = np.abs(ours[moved] - np.median(ours[moved])).mean() + 0.02 * np.abs(ours[moved]).mean()
+        return bool(np.median(np.abs(ours - theirs)[moved]) <= _REVISION * spread)
 
     @property
     def distinctive(self) -> bool:
         """Whether a match is enough to know the series under another name."""
-        return not np.isnan(self.changes).any() or np.bincount(self.rose + 1).max() <= 0.7 * len(self.rose)
+        return not np.isnan(self.changes).any() or np.bincount(self.signs + 1).max() <= 0.7 * len(self.signs)
 
 
 @dataclass(frozen=True)
-class Live:
-    fitted: Fitted  # for every step up to the longest
-    blender: Blender  # with every origin before each series' last bar in its record
-    marks: dict[str, Mark]  # of the fitted series
-    bars_needed: int
+class ModelDescription:
+    """What a model's arrays mean, and what newer prices must match. It holds no prices and no paths."""
+
+    frequency: str
+    timescale: Timescale
+    horizon: int
+    bars_needed: int  # for a series to be forecast
+    price_column: str | None  # if the user chose one
+    file_columns: tuple[str, ...]  # that it relies on
+    events: bool
+    layout: tuple[
+        tuple[InputName, tuple[str, ...] | None], ...
+    ]  # each group of inputs and its columns, in order
+    combinations: tuple[Combination, ...]
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    settings: Settings
+    description: ModelDescription
+    evidence: dict[str, Any]  # the backtest's verdict and overall scores, as plain JSON
+    fold: Fold
+    fingerprints: dict[str, SeriesFingerprint]
+    states: dict[str, dict[str, State]]  # by target, then model
+    combiner_states: dict[str, dict[str, CombinerState]]  # by target, then series
+
+    @classmethod
+    def of(
+        cls, job: Job, runs: dict[str, TargetRun], evidence: dict[str, Any], price_column: str | None
+    ) -> "FittedModel":
+        panel, plan, groups = job.panel, job.plan, job.inputs.groups
+        assets = [panel.series[name] for name in plan.last.series]
+        filled = [
+            column
+            for column in dict.fromkeys(column for group in groups.values() for column in group.reads)
+            if all(np.isfinite(getattr(asset.history, column)[-_RECENT:]).mean() > 0.5 for asset in assets)
+        ]
+        description = ModelDescription(
+            job.prices.frequency.label,
+            panel.timescale,
+            plan.horizon,
+            plan.bars_to_join,
+            price_column,
+            file_columns=(*filled, *(group.name for group in groups if group.kind == InputKind.COLUMN)),
+            events=bool(job.settings.events),
+            layout=tuple(
+                pair
+                for inputs in (panel.inputs, *panel.extra_inputs.values())
+                for pair in inputs.layout.items()
+            ),
+            combinations=job.combinations,
+        )
+        fingerprints = {asset.history.name: SeriesFingerprint.of(asset) for asset in assets}
+        states = {target: run.live.states for target, run in runs.items() if run.live}
+        combiner_states = {target: run.combiner_states for target, run in runs.items()}
+        return cls(job.settings, description, evidence, plan.last, fingerprints, states, combiner_states)
+
+    def panel(self, assets: dict[str, Asset], inputs: InputSet) -> Panel:
+        """With the columns that it was trained on, in that order, whatever today's defaults are."""
+        groups = inputs.groups | extra_inputs(
+            combination.target for combination in self.description.combinations
+        )
+        layout = dict(self.description.layout)
+        return build_panel(assets, {name: groups[name] for name in layout}, layout)
 
     def continues(self, asset: Asset) -> bool:
-        mark = self.marks.get(asset.history.name)
-        return mark is not None and mark.matches(asset) and asset.known_by(mark.time) >= self.bars_needed
-
-    def renamed(self, name: str) -> "Live":
-        """With its only series under another name."""
-        (old,) = self.fitted.fold.series
-        blender = copy.copy(self.blender)
-        blender.records = {name: self.blender.record(old)}
-        states = {model: dict(state) for model, state in self.fitted.states.items()}
-        networks = states[Networks.name]
-        networks["series"] = np.where(networks["series"] == old, name, networks["series"])
-        fitted = Fitted(self.fitted.models, replace(self.fitted.fold, series=(name,)), states)
-        return Live(fitted, blender, {name: self.marks[old]}, self.bars_needed)
-
-    def forecast(self, panel: Panel) -> Block:
-        """From the last bar of each series that is long enough, after catching up on any newer bars.
-
-        A series that does not continue a fitted one has no baselines, so it gets the networks alone.
-        """
-        continued, new = {}, {}
-        for name, asset in panel.series.items():
-            if self.continues(asset):
-                continued[name] = np.arange(asset.known_by(self.marks[name].time) - 1, len(asset))
-            elif len(asset) >= self.bars_needed:
-                new[name] = np.arange(max(self.bars_needed - 1, len(asset) - _TRIAL_BARS), len(asset))
-        networks = replace(self.fitted, models=self.fitted.models[:1])
-        alone = Blender({Networks.name: 1.0}, self.blender.steps, self.blender.pace)
-        latest = _latest(self.fitted, copy.deepcopy(self.blender), panel, continued)
-        latest |= _latest(networks, alone, panel, new)
-        origins = {
-            name: np.array([len(asset) - 1]) for name, asset in sorted(panel.series.items()) if name in latest
-        }
-        return Block(
-            panel, self.fitted.fold, origins, {"nextbar": np.concatenate([latest[name] for name in origins])}
+        """Whether it is one of the fitted series, with enough bars from before the fit."""
+        known = self.fingerprints.get(asset.history.name)
+        return (
+            known is not None
+            and known.matches(asset)
+            and asset.known_by(known.time) >= self.description.bars_needed
         )
 
+    def renamed(self, name: str) -> "FittedModel":
+        """With its only series under another name."""
 
-def _latest(fitted: Fitted, blender: Blender, panel: Panel, origins: Origins) -> dict[str, Quantiles]:
-    recorded, latest = [fitted.fold.steps.index(step) for step in blender.steps], {}
-    for chunk in in_blocks(origins.items(), len(fitted.fold.steps)):
-        block = fitted.forecast(panel, chunk)
-        for asset, own, rows in block.by_series():
-            quantiles = {model: moves[rows] for model, moves in block.quantiles.items()}
-            blender.advance(asset, own, {model: moves[:, recorded] for model, moves in quantiles.items()})
-            last = {model: moves[-1:] for model, moves in quantiles.items()}
-            latest[asset.history.name] = blender.extend(asset.history.name, fitted.fold.steps, last)
-    return latest
+        def rekeyed(by_series: dict[str, Any]) -> dict[str, Any]:
+            return dict(zip([name], by_series.values(), strict=False))
+
+        return replace(
+            self,
+            fold=replace(self.fold, series=(name,)),
+            fingerprints=rekeyed(self.fingerprints),
+            combiner_states={target: rekeyed(states) for target, states in self.combiner_states.items()},
+        )
+
+    def forecast(self, combination: Combination, panel: Panel) -> Block:
+        """From the last bar of each series that is long enough. The combiner first catches up on any newer bars."""
+        needed, continued, new = self.description.bars_needed, {}, {}
+        for name, asset in panel.series.items():
+            if self.continues(asset):
+                continued[name] = np.arange(asset.known_by(self.fingerprints[name].time) - 1, len(asset))
+            elif len(asset) >= needed:
+                new[name] = np.arange(max(needed - 1, len(asset) - _CALIBRATION_BARS), len(asset))
+
+        states = copy.deepcopy(self.combiner_states[combination.target.name])
+        latest = self._latest(Combiner(combination, states), panel, continued)
+        # A new series can use only the models that were fitted to the whole panel.
+        pooled = [
+            pair
+            for pair in zip(combination.models, combination.priors, strict=True)
+            if not pair[0].per_series
+        ]
+        models, priors = zip(*pooled, strict=True)
+        latest |= self._latest(Combiner(replace(combination, models=models, priors=priors)), panel, new)
+
+        origins = {name: np.array([len(panel.series[name]) - 1]) for name in sorted(latest)}
+        return Block(self.fold, origins, {COMBINED: np.concatenate([latest[name] for name in origins])})
+
+    def _latest(self, combiner: Combiner, panel: Panel, origins: Origins) -> dict[str, Forecasts]:
+        combination, latest = combiner.combination, {}
+        fit = Fit(combination.models, self.fold, self.states[combination.target.name])
+        tracked, wanted = combination.target.steps, combination.target.on(self.fold).steps
+        if not combination.settings:  # nothing to catch up on
+            origins = {name: bars[-1:] for name, bars in origins.items()}
+        for block in in_blocks(origins.items(), len(wanted)):
+            for name, bars, forecasts in fit.forecast(panel, block).by_series():
+                parts = slice(None) if tracked == wanted else list(map(wanted.index, tracked))
+                at_tracked = {model: values[:, parts] for model, values in forecasts.items()}
+                latest[name] = combiner.update(panel.volatility[name], bars, at_tracked)[-1:]
+                if tracked != wanted:
+                    last = {model: values[-1:] for model, values in forecasts.items()}
+                    latest[name] = combiner.at_other_steps(name, wanted, last)
+        return latest

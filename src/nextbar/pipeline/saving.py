@@ -1,87 +1,123 @@
-"""A fitted model: all that forecasting from newer prices needs, and its form in an archive."""
+"""A fitted model in an archive: its description as JSON, and its states as named arrays."""
 
-from dataclasses import dataclass
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nextbar.features.timescales import TIMESCALES
-from nextbar.models.protocol import Fold
-from nextbar.pipeline.archive import Arrays, damaged, read_archive, write_archive
-from nextbar.pipeline.blending import Blender, Pace, Record
-from nextbar.pipeline.lineup import Lineup
-from nextbar.pipeline.live import Live, Mark
-from nextbar.pipeline.walk_forward import Fitted
+from nextbar.engine.heads.classes import ClassHead, Gains
+from nextbar.engine.heads.quantiles import OutputSpec, QuantileHead
+from nextbar.engine.population import Architecture
+from nextbar.features.groups.view import InputName
+from nextbar.features.timescales import SeasonalitySettings, Timescale, VolatilitySettings
+from nextbar.models.network.ensemble import Ensemble
+from nextbar.models.protocol import Fold, State, nested, under
+from nextbar.pipeline.archive import damaged, read_archive, write_archive
+from nextbar.pipeline.combine import Combination, Combiner, CombinerSettings, CombinerState
+from nextbar.pipeline.live import FittedModel, ModelDescription, SeriesFingerprint
+from nextbar.pipeline.migration import from_format_1
 from nextbar.settings import Settings, make_settings
 from nextbar.support.errors import InputError
+from nextbar.targets.registry import MODELS
 
 _KIND = "forecaster"
 # Where and how a model was trained, or what it was trained on: a later forecast brings its own.
 _NOT_SAVED = ("device", "ray", "tensorboard", "covariates", "events", "features", "start")
+# All that a description may hold, beside the targets and the models. Their names are part of the format.
+_TYPES = (
+    *(
+        ModelDescription,
+        Timescale,
+        VolatilitySettings,
+        SeasonalitySettings,
+        InputName,
+        Combination,
+        CombinerSettings,
+    ),
+    *(Ensemble, Architecture, QuantileHead, OutputSpec, ClassHead, Gains),
+)
 
 
-@dataclass(frozen=True)
-class FittedModel:
-    settings: Settings
-    live: Live
-    facts: dict[str, Any]  # plain JSON: see `api.compatibility.facts_of`
-
-    def save(self, path: Path) -> None:
-        live, fold = self.live, self.live.fitted.fold
-        arrays: Arrays = {"cutoff": np.asarray(fold.cutoff)}
-        for model, state in live.fitted.states.items():
-            arrays |= {f"{model}/{key}": values for key, values in state.items()}
-        records = [live.blender.record(name) for name in fold.series]
-        arrays |= _stacked("blend", records) | _stacked("mark", [live.marks[name] for name in fold.series])
-        metadata = {
-            "settings": {
-                name: value for name, value in self.settings.described().items() if name not in _NOT_SAVED
-            },
-            "facts": self.facts,
-            "series": fold.series,
-            "steps": live.blender.steps,
-            "priors": live.blender.priors,
-            "pace": live.blender.pace._asdict(),
-            "bars_needed": live.bars_needed,
-        }
-        write_archive(path, _KIND, metadata, arrays)
-
-    @classmethod
-    def load(cls, path: str | Path, **given: Any) -> "FittedModel":
-        """`given` are the settings that are not saved."""
-        metadata, arrays = read_archive(path, _KIND)
-        if fixed := [name for name in given if name not in _NOT_SAVED]:
-            raise InputError(f"a saved model's {fixed[0]} cannot be changed.\nTrain a new model.")
-        try:
-            settings = make_settings(metadata["settings"] | given)
-            series, steps = tuple(metadata["series"]), tuple(metadata["steps"])
-            lineup = Lineup.of(settings, TIMESCALES[metadata["facts"]["unit"]], steps[-1])
-            fold = Fold(arrays["cutoff"].flat[0], series, tuple(range(1, steps[-1] + 1)))
-            fitted = Fitted(
-                lineup.models, fold, {model.name: _under(model.name, arrays) for model in lineup.models}
-            )
-            blender = Blender(metadata["priors"], steps, Pace(**metadata["pace"]))
-            blender.records = dict(zip(series, _unstacked("blend", Record, arrays), strict=True))
-            arrays.setdefault("mark/changes", np.full(arrays["mark/rose"].shape, np.nan, np.float16))
-            marks = dict(zip(series, _unstacked("mark", Mark, arrays), strict=True))
-            return cls(settings, Live(fitted, blender, marks, metadata["bars_needed"]), metadata["facts"])
-        except (KeyError, IndexError, TypeError) as error:
-            raise damaged(path) from error
-
-
-def _stacked(prefix: str, rows: list[Any]) -> Arrays:
-    """Named tuples, one for each series, as an array for each field."""
-    return {f"{prefix}/{field}": np.stack([getattr(row, field) for row in rows]) for field in rows[0]._fields}
-
-
-def _unstacked(prefix: str, kind: Any, arrays: Arrays) -> list[Any]:
-    return [kind(*row) for row in zip(*(arrays[f"{prefix}/{field}"] for field in kind._fields), strict=True)]
-
-
-def _under(prefix: str, arrays: Arrays) -> Arrays:
-    return {
-        key.removeprefix(f"{prefix}/"): values
-        for key, values in arrays.items()
-        if key.startswith(f"{prefix}/")
+def save_model(model: FittedModel, path: Path) -> None:
+    series = model.fold.series
+    states = {"fingerprint": _stacked([model.fingerprints[name] for name in series])}
+    for combination in model.description.combinations:
+        target = combination.target.name
+        states[target] = nested(model.states[target])
+        if combination.settings:
+            combiner = Combiner(combination, model.combiner_states[target])
+            states[f"{target}/combiner"] = _stacked([combiner.state(name) for name in series])
+    metadata = {
+        "settings": {
+            name: value for name, value in model.settings.described().items() if name not in _NOT_SAVED
+        },
+        "description": _to_json(model.description),
+        "evidence": model.evidence,
+        "series": series,
+        "steps": model.fold.steps,
     }
+    write_archive(path, _KIND, metadata, nested(states) | {"cutoff": model.fold.cutoff})
+
+
+def load_model(path: str | Path, **given: Any) -> FittedModel:
+    """`given` are the settings that are not saved."""
+    metadata, arrays = read_archive(path, _KIND)
+    if fixed := [name for name in given if name not in _NOT_SAVED]:
+        raise InputError(f"a saved model's {fixed[0]} cannot be changed.\nTrain a new model.")
+    try:
+        if metadata["format"] == 1:
+            metadata, arrays = from_format_1(metadata, arrays)
+        settings, series = make_settings(metadata["settings"] | given), tuple(metadata["series"])
+        description, states, combiner_states = _from_json(metadata["description"], settings), {}, {}
+        for combination in description.combinations:
+            target = combination.target.name
+            states[target] = {
+                model.name: under(f"{target}/{model.name}", arrays) for model in combination.models
+            }
+            learned = under(f"{target}/combiner", arrays)
+            combiner_states[target] = (
+                _unstacked(CombinerState, learned, series) if combination.settings else {}
+            )
+        fold = Fold(arrays["cutoff"].flat[0], series, tuple(metadata["steps"]))
+        fingerprints = _unstacked(SeriesFingerprint, under("fingerprint", arrays), series)
+        return FittedModel(
+            settings, description, metadata["evidence"], fold, fingerprints, states, combiner_states
+        )
+    except (KeyError, IndexError, TypeError) as error:
+        raise damaged(path) from error
+
+
+def _to_json(value: Any) -> Any:
+    """An object is its type's name and its fields. The user's settings are saved once, apart."""
+    if isinstance(value, Settings):
+        return {"type": "Settings"}
+    if (names := _field_names(type(value))) or is_dataclass(value):
+        return {"type": type(value).__name__} | {name: _to_json(getattr(value, name)) for name in names}
+    return list(map(_to_json, value)) if isinstance(value, tuple) else value
+
+
+def _from_json(value: Any, settings: Settings) -> Any:
+    if isinstance(value, list):
+        return tuple(_from_json(item, settings) for item in value)
+    if not isinstance(value, dict):
+        return value
+    if value["type"] == "Settings":
+        return settings
+    known = {kind.__name__: kind for kind in (*_TYPES, *(kind for entry in MODELS for kind in entry[:2]))}
+    # Every field must be there, so that none takes a default that has changed since.
+    kind: Any = known[value["type"]]
+    return kind(*(_from_json(value[name], settings) for name in _field_names(kind)))
+
+
+def _field_names(kind: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(kind)) if is_dataclass(kind) else getattr(kind, "_fields", ())
+
+
+def _stacked(rows: list[Any]) -> State:
+    """Named tuples, one for each series, as an array for each field."""
+    return {field: np.stack([getattr(row, field) for row in rows]) for field in rows[0]._fields}
+
+
+def _unstacked(kind: Any, arrays: State, series: tuple[str, ...]) -> dict[str, Any]:
+    return {name: kind(*(arrays[field][row] for field in kind._fields)) for row, name in enumerate(series)}

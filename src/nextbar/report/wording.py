@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from nextbar.evaluate.importance import Importance
-from nextbar.evaluate.ledger import ForecastLosses
 from nextbar.evaluate.significance import SIGNIFICANCE
 from nextbar.support.phrases import count, some
+from nextbar.targets.losses import ForecastLosses
 
 _MODELS = {
     "nextbar": "nextbar",

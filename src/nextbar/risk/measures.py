@@ -4,14 +4,15 @@ Between the quantiles, the move is linear in the normal score of the level. Beyo
 tail is exponential, at the rate that the last two quantiles show.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from nextbar.features.asset import Asset
 from nextbar.features.trailing import Floats
-from nextbar.pipeline.blocks import Block
+from nextbar.models.protocol import Forecasts
 from nextbar.settings import LEVELS
 
 CONFIDENCES = (95, 97.5, 99)
@@ -20,12 +21,17 @@ _TAIL = np.geomspace(1e-7, LEVELS[0], 61)[:-1]
 _FINE = np.concatenate([_TAIL, np.linspace(LEVELS[0], LEVELS[-1], 393), 1 - _TAIL[::-1]])
 
 
-def risk_table(block: Block, forecast: pd.DataFrame, above: Sequence[float] = ()) -> pd.DataFrame:
-    """A row for each of the forecast's: losses as a share of `base`, and the chance of closing above each level."""
+def risk_table(
+    assets: Iterable[Asset], moves: Forecasts, forecast: pd.DataFrame, above: Sequence[float] = ()
+) -> pd.DataFrame:
+    """A row for each of the forecast's: losses as a share of `base`, and the chance of closing above each level.
+
+    `moves` [series step level] are from each asset's last bar.
+    """
     horizon, parts = int(forecast["step"].max()), []
-    for asset, origin, rows in block.by_series():
-        prices = asset.prices(origin, _finer(block.quantiles["nextbar"][rows, :horizon].astype(float)))[0]
-        base = asset.history.close[origin[0]]
+    for asset, quantiles in zip(assets, moves, strict=True):
+        prices = asset.prices(np.array([len(asset) - 1]), _finer(quantiles[None, :horizon].astype(float)))[0]
+        base = asset.history.close[-1]
         losses = (base - prices) / (abs(base) or np.nan)
         columns = {}
         for confidence in CONFIDENCES:
@@ -34,7 +40,7 @@ def risk_table(block: Block, forecast: pd.DataFrame, above: Sequence[float] = ()
             columns[f"es_{confidence}"] = np.trapezoid(losses[:, tail], _FINE[tail]) / np.ptp(_FINE[tail])
         for level in above:
             columns[f"above_{level:.15g}"] = np.array(
-                [1 - ndtr(np.interp(level, own, ndtri(_FINE))) for own in prices]
+                [1 - ndtr(np.interp(level, row, ndtri(_FINE))) for row in prices]
             )
         parts.append(pd.DataFrame(columns))
     keys = forecast[["series", "origin", "time", "step", "base"]]

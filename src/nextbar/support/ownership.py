@@ -61,7 +61,7 @@ _FORMATS = [
     (r"backtest\.parquet", _result("backtest", rf"{_KEYS},base{_QUANTILES},model,actual")),
     (
         r"(candle|trend|segment|volatility)_backtest\.parquet",
-        _result("backtest", rf"{_KEYS},model.*,actual\w*"),
+        _result("backtest", rf"{_KEYS}.*,model.*,actual\w*"),
     ),
     (r"scores\.csv", _result("backtest", r"series,model,step\b.*")),
     (r"phase_scores\.csv", _result("backtest", r"phase,step,model\b.*")),

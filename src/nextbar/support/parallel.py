@@ -3,7 +3,7 @@
 import contextvars
 import pickle
 import socket
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -17,7 +17,7 @@ from nextbar.support.errors import InputError, require
 
 Result = TypeVar("Result")
 
-_PATIENCE = 3  # seconds for a cluster to answer
+_TIMEOUT = 3  # seconds for a cluster to answer
 _SHARED_AT_ONCE = 12
 _JOBS_AT_ONCE = 4
 _GRPC_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
@@ -28,7 +28,7 @@ class Cluster:
         self._ray = ray
         # Ray runs a task again elsewhere if its worker dies, and each task gives the same answer every time.
         self._task = ray.remote(num_cpus=1, max_retries=5)(_run_pickled)
-        self._stored: OrderedDict[int, tuple[Any, Any]] = OrderedDict()
+        self._stored: list[tuple[Any, Any]] = []  # values and their references, the latest used last
         self._storing = Lock()
 
     def map(
@@ -51,13 +51,10 @@ class Cluster:
     def _store(self, value: Any) -> Any:
         """Once, in the object store, from which a node's workers read its arrays without copying them."""
         with self._storing:
-            if id(value) not in self._stored:
-                # The value is held too, so that its id is not used again.
-                self._stored[id(value)] = value, self._ray.put(value)
-            self._stored.move_to_end(id(value))
-            if len(self._stored) > _SHARED_AT_ONCE:
-                self._stored.popitem(last=False)
-            return self._stored[id(value)][1]
+            found = [place for place, (stored, _) in enumerate(self._stored) if stored is value]
+            entry = self._stored.pop(found[0]) if found else (value, self._ray.put(value))
+            self._stored = [*self._stored, entry][-_SHARED_AT_ONCE:]
+            return entry[1]
 
     def _result(self, reference: Any) -> Any:
         try:
@@ -139,7 +136,7 @@ def _check_reachable(address: str) -> None:
         parts = urlsplit(address if "://" in address else f"//{address}")
         if not parts.hostname or not parts.port:
             raise ValueError("it has no port")
-        with socket.create_connection((parts.hostname, parts.port), _PATIENCE) as connection:
+        with socket.create_connection((parts.hostname, parts.port), _TIMEOUT) as connection:
             connection.sendall(_GRPC_GREETING)
             if connection.recv(9).startswith((b"HTTP", b"SSH")):
                 raise ValueError("another kind of server answers there")

@@ -9,6 +9,7 @@ import functools
 import math
 import threading
 import warnings
+from dataclasses import dataclass
 from typing import Any
 
 import numba
@@ -18,7 +19,7 @@ from numpy.typing import NDArray
 from nextbar.features.asset import Asset
 from nextbar.features.trailing import Floats
 from nextbar.models.baselines.per_series import SeriesModel
-from nextbar.models.protocol import Fold, Quantiles, State
+from nextbar.models.protocol import Fold, Forecasts, State
 from nextbar.settings import LEVELS
 from nextbar.support.jit import kernel
 
@@ -27,11 +28,13 @@ _TINY = 1e-6
 _TYPICAL, _TYPICAL_FREEDOM = (0.05, 0.05, 0.0, 0.9), 6.0  # omega to beta, where no fit is sound
 _SLACK = 1e-4  # by which the optimiser may overstep a constraint
 _CONSTANT_VARIANCE = -1.43  # a bar's log likelihood with no model at all, which any real optimum exceeds
-_QUIETEST = 0.01  # of the whole sample's variance: a run of identical closes must not collapse the spread
 _fitting = threading.Lock()  # the thread limit and the warning filters belong to the whole process
 
 
+@dataclass(frozen=True)
 class Garch(SeriesModel):
+    floor: float = 0.01  # of the sample variance: a run of identical closes must not collapse the spread
+
     name, label = "garch", "GARCH"
     seconds = 0.02
 
@@ -47,19 +50,21 @@ class Garch(SeriesModel):
 
     def forecast_series(
         self, state: State, asset: Asset, fold: Fold, origins: NDArray[np.int64]
-    ) -> Quantiles:
+    ) -> Forecasts:
         spread = self._spreads(state["parameters"], asset, origins, fold)
         return (spread[..., None] * state["shapes"]).astype(np.float32)
 
     @staticmethod
     def _changes(asset: Asset) -> Floats:
-        return asset.change / asset.pattern.factor if asset.pattern.announced else asset.change
+        return asset.change / asset.seasonality.factor if asset.seasonality.announced else asset.change
 
     def _spreads(self, parameters: Floats, asset: Asset, origins: NDArray[np.int64], fold: Fold) -> Floats:
-        following = _next_variances(np.array(self._changes(asset)[: origins[-1] + 1]), np.array(parameters))
+        following = _next_variances(
+            np.array(self._changes(asset)[: origins[-1] + 1]), np.array(parameters), self.floor
+        )
         spread = spreads(parameters, following[origins], fold.steps)
-        if asset.pattern.announced:
-            spread *= np.sqrt(asset.pattern.bars_ahead(origins, fold.steps) / fold.steps)
+        if asset.seasonality.announced:
+            spread *= np.sqrt(asset.seasonality.bars_ahead(origins, fold.steps) / fold.steps)
         return spread
 
 
@@ -73,18 +78,18 @@ def estimate(changes: Floats) -> Floats:
         with _fitting, libraries.limit(limits=1, user_api="blas"), warnings.catch_warnings(action="ignore"):
             model = arch_model((changes / size).round(5), o=1, dist="t", rescale=False)
             starts = (None, np.append(fitted, _TYPICAL_FREEDOM))
-            results = (model.fit(disp="off", show_warning=False, starting_values=own) for own in starts)
-            fitted = next((own.params.to_numpy()[:5] for own in results if _is_sound(own, fitted[0])), fitted)
+            results = (model.fit(disp="off", show_warning=False, starting_values=start) for start in starts)
+            fitted = next((fit.params.to_numpy()[:5] for fit in results if _is_sound(fit, fitted[0])), fitted)
     return np.append(fitted * [size, size**2, 1, 1, 1], size**2)
 
 
 def _is_sound(result: Any, mean: float) -> bool:
     """On series that seldom move, the optimiser can stop anywhere, even outside its constraints."""
-    own_mean, omega, alpha, gamma, beta, _ = result.params
+    fitted_mean, omega, alpha, gamma, beta, _ = result.params
     never_negative = omega > 0 and min(alpha, alpha + gamma, beta) > -_SLACK
     stationary = alpha + gamma / 2 + beta < 1 + _SLACK
     converged = result.convergence_flag == 0 and result.loglikelihood > _CONSTANT_VARIANCE * result.nobs
-    return bool(converged and never_negative and stationary and abs(own_mean - mean) < 1)
+    return bool(converged and never_negative and stationary and abs(fitted_mean - mean) < 1)
 
 
 @functools.cache
@@ -107,10 +112,10 @@ def spreads(parameters: Floats, following: Floats, steps: tuple[int, ...]) -> Fl
     return np.sqrt(np.maximum(following[:, None] * weights[at] + floors[at], _TINY**2))
 
 
-@kernel(numba.float64[::1], numba.float64[::1])
-def _next_variances(changes: Any, parameters: Any) -> Any:
+@kernel(numba.float64[::1], numba.float64[::1], numba.float64)
+def _next_variances(changes: Any, parameters: Any, floor: float) -> Any:
     mean, omega, alpha, gamma, beta, variance = parameters
-    variances, least = np.empty(len(changes)), _QUIETEST * variance
+    variances, least = np.empty(len(changes)), floor * variance
     for bar in range(len(changes)):
         shock = changes[bar] - mean
         if not math.isnan(shock):

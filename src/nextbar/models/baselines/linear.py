@@ -5,30 +5,34 @@ deciding the fit. Each step ahead has two ridge regressions: one for the move, o
 one for the size of the first one's error, on the sizes of past moves.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 
 from nextbar.features.asset import Asset
 from nextbar.features.trailing import Floats
 from nextbar.models.baselines.per_series import SeriesModel
-from nextbar.models.protocol import Fold, Quantiles, State
+from nextbar.models.protocol import Fold, Forecasts, State
 from nextbar.settings import LEVELS
 
-_SPANS = np.array([1, 2, 3, 6, 12, 24, 64])  # bars that each lagged feature sums
 _MOST_BARS = 6000
 _EXTREME = 5.0  # volatilities; larger features and targets are cut to this
 _PENALTIES = np.array([3e-3, 3e-2, 0.3, 3, 30, 3000])  # per example, on features of unit variance
-_CAUTION = 4.0  # each degree of freedom costs this many error variances; Mallows' Cp takes 2
-_NARROWEST = 0.4  # of the usual size of an error
+_COMPLEXITY_COST = 4.0  # each degree of freedom costs this many error variances; Mallows' Cp takes 2
 
 
+@dataclass(frozen=True)
 class Linear(SeriesModel):
+    spans: tuple[int, ...] = (1, 2, 3, 6, 12, 24, 64)  # bars that each lagged feature sums
+    narrowest: float = 0.4  # of the usual size of an error
+
     name, label = "linear", "the linear model"
 
     def fit_series(self, asset: Asset, fold: Fold) -> State:
         known, steps = asset.known_by(fold.cutoff), np.array(fold.steps)
         origins = np.arange(max(asset.timescale.warm_up, known - steps[-1] - _MOST_BARS), known - 1)
-        signs, sizes = _features(asset, origins)
+        signs, sizes = _features(asset, origins, np.array(self.spans))
         moves = asset.outcomes(origins, steps) / _scale(asset, origins, steps)
         centre, spread, fits = _Ridge(signs), _Ridge(sizes), []
         for column, step in enumerate(fold.steps):
@@ -39,15 +43,20 @@ class Linear(SeriesModel):
             middle = np.median(errors)
             slopes[0], errors = slopes[0] + middle, errors - middle
             widths = spread.solve(np.abs(errors) / max(np.abs(errors).mean(), 1e-12), step)
-            shape = _quantiles(errors / _width(sizes[: len(settled)], widths))
+            # Weibull positions, i / (n + 1), give a new value the stated chance of falling below.
+            shape = np.quantile(
+                np.sort(errors / np.maximum(sizes[: len(settled)] @ widths, self.narrowest)),
+                LEVELS,
+                method="weibull",
+            )
             fits.append((slopes, widths, shape))
         return dict(zip(("slopes", "widths", "shapes"), map(np.array, zip(*fits, strict=True)), strict=True))
 
     def forecast_series(
         self, state: State, asset: Asset, fold: Fold, origins: NDArray[np.int64]
-    ) -> Quantiles:
-        signs, sizes = _features(asset, origins)
-        centre, width = signs @ state["slopes"].T, _width(sizes, state["widths"].T)
+    ) -> Forecasts:
+        signs, sizes = _features(asset, origins, np.array(self.spans))
+        centre, width = signs @ state["slopes"].T, np.maximum(sizes @ state["widths"].T, self.narrowest)
         scaled = centre[..., None] + width[..., None] * state["shapes"]
         return (scaled * _scale(asset, origins, np.array(fold.steps))[..., None]).astype(np.float32)
 
@@ -71,38 +80,29 @@ class _Ridge:
         products = (targets - mean) @ self.components[: len(targets)] / len(targets)
         kept = self.strengths / (self.strengths + _PENALTIES[:, None])  # [penalty component]
         unexplained = (targets.var() - (kept * (2 - kept)) @ (products**2 / self.strengths)).clip(0)
-        best = np.argmin(unexplained * (1 + _CAUTION * kept.sum(axis=1) / independent))
+        best = np.argmin(unexplained * (1 + _COMPLEXITY_COST * kept.sum(axis=1) / independent))
         slopes = self.axes @ (kept[best] * products / self.strengths)
         return np.append(mean - self.means @ slopes, slopes)
 
 
-def _features(asset: Asset, origins: NDArray[np.int64]) -> tuple[Floats, Floats]:
+def _features(asset: Asset, origins: NDArray[np.int64], spans: NDArray[np.int64]) -> tuple[Floats, Floats]:
     """[origin feature], for the move and for its size. The origins are consecutive."""
-    first = origins[0] + 1 - _SPANS[-1]
+    first = origins[0] + 1 - spans[-1]
     changes = np.nan_to_num(asset.change[max(first, 0) : origins[-1] + 1])
     changes = np.concatenate([np.zeros(max(-first, 0) + 1), changes])
-    volatility, ones = asset.volatility[origins], np.ones(len(origins))
+    volatility, ones = asset.recent_volatility[origins], np.ones(len(origins))
 
-    def trailing_means(values: Floats, spans: NDArray[np.int64]) -> list[Floats]:
-        totals, longest = np.cumsum(values), _SPANS[-1]
-        return [(totals[longest:] - totals[longest - span : -span]) / (span * volatility) for span in spans]
+    def trailing_means(values: Floats, chosen: NDArray[np.int64]) -> list[Floats]:
+        totals, longest = np.cumsum(values), spans[-1]
+        return [(totals[longest:] - totals[longest - span : -span]) / (span * volatility) for span in chosen]
 
-    sums = [mean * np.sqrt(span) for span, mean in zip(_SPANS, trailing_means(changes, _SPANS), strict=True)]
+    sums = [mean * np.sqrt(span) for span, mean in zip(spans, trailing_means(changes, spans), strict=True)]
     calm = np.log(asset.long_run_volatility[origins] / volatility)
     # Falls raise volatility more than rises do, so the signed sums help with the size too.
-    extents = [*trailing_means(np.abs(changes), _SPANS[1::2]), *sums[1::2], calm]
+    extents = [*trailing_means(np.abs(changes), spans[1::2]), *sums[1::2], calm]
     signs, sizes = (np.array([ones, *rows]).clip(-_EXTREME, _EXTREME).T for rows in (sums, extents))
     return signs, sizes
 
 
 def _scale(asset: Asset, origins: NDArray[np.int64], steps: NDArray[np.int64]) -> Floats:
-    return asset.volatility[origins, None] * np.sqrt(steps)
-
-
-def _width(sizes: Floats, weights: Floats) -> Floats:
-    return np.maximum(sizes @ weights, _NARROWEST)
-
-
-def _quantiles(values: Floats) -> Floats:
-    """At the plotting positions i / (n + 1), which give a new value the stated chance of falling below."""
-    return np.interp(np.array(LEVELS) * (len(values) + 1) - 1, np.arange(len(values)), np.sort(values))
+    return asset.recent_volatility[origins, None] * np.sqrt(steps)

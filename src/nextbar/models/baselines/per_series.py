@@ -1,16 +1,18 @@
 """Baselines that are fitted to each series on its own, in parallel where that pays."""
 
 import multiprocessing
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nextbar.features.asset import Asset
-from nextbar.features.panel import Panel
-from nextbar.models.protocol import Fold, Origins, Quantiles, State
+from nextbar.features.panel import Origins, Panel
+from nextbar.models.protocol import Fold, Forecasts, Model, State
+from nextbar.settings import Settings
 from nextbar.support.parallel import on_cluster, spread, usable_cores
 from nextbar.support.progress import track
 
@@ -18,12 +20,17 @@ _SERIES_PER_TASK, _SECONDS_PER_TASK = 50, 1.0
 _WORTH_PROCESSES = 5.0  # seconds of fitting; starting them takes about two
 
 
-class SeriesModel(ABC):
+@dataclass(frozen=True)
+class SeriesModel(Model):
     """A model fitted to each series on its own. Row i of its state belongs to the fold's series i."""
 
-    name: str
-    label: str
-    seconds = 0.002  # roughly, for one fit
+    per_series = True
+    label: ClassVar[str]
+    seconds: ClassVar[float] = 0.002  # roughly, for one fit
+
+    @classmethod
+    def of(cls, target: Any, settings: Settings, panel: Panel) -> Self:
+        return cls()
 
     @abstractmethod
     def fit_series(self, asset: Asset, fold: Fold) -> State: ...
@@ -31,7 +38,7 @@ class SeriesModel(ABC):
     @abstractmethod
     def forecast_series(
         self, state: State, asset: Asset, fold: Fold, origins: NDArray[np.int64]
-    ) -> Quantiles: ...
+    ) -> Forecasts: ...
 
     def fit(self, panel: Panel, folds: Sequence[Fold]) -> list[State]:
         names, total = list(panel.series), sum(len(fold.series) for fold in folds)
@@ -39,21 +46,21 @@ class SeriesModel(ABC):
         size = max(1, min(_SERIES_PER_TASK, round(_SECONDS_PER_TASK / (self.seconds * len(folds) or 1))))
         tasks = [(self, _folds_of(folds, set(names[at : at + size]))) for at in range(0, len(names), size)]
         for result in _run(panel, tasks, total * self.seconds):
-            for own, fitted in zip(fits, result, strict=True):
-                own |= fitted
+            for by_series, fitted in zip(fits, result, strict=True):
+                by_series |= fitted
                 advance(len(fitted))
         return [
-            {key: np.stack([own[name][key] for name in fold.series]) for key in own[fold.series[0]]}
-            for fold, own in zip(folds, fits, strict=True)
+            {key: np.stack([states[name][key] for name in fold.series]) for key in states[fold.series[0]]}
+            for fold, states in zip(folds, fits, strict=True)
         ]
 
-    def forecast(self, state: State, panel: Panel, fold: Fold, origins: Origins) -> Quantiles:
+    def forecast(self, state: State, panel: Panel, fold: Fold, origins: Origins) -> Forecasts:
         row = {name: index for index, name in enumerate(fold.series)}
         parts = [
             self.forecast_series(
-                {key: rows[row[name]] for key, rows in state.items()}, panel.series[name], fold, own
+                {key: rows[row[name]] for key, rows in state.items()}, panel.series[name], fold, bars
             )
-            for name, own in origins.items()
+            for name, bars in origins.items()
         ]
         return np.concatenate(parts, dtype=np.float32)
 
@@ -74,11 +81,13 @@ def _run(panel: Panel, tasks: list[_Task], seconds: float) -> Iterator[list[dict
     """These fits hold the GIL, so on one machine a long job needs processes, each sent only its own series."""
     cores = min(usable_cores(), len(tasks))
     if on_cluster() or cores < 2 or seconds < _WORTH_PROCESSES or multiprocessing.current_process().daemon:
-        yield from spread(_fit_task, [panel.portable if on_cluster() else panel], tasks)
+        yield from spread(_fit_task, [panel], tasks)
         return
     from loky import ProcessPoolExecutor
 
-    panels = (panel.only({name for fold in folds for name in fold.series}) for _, folds in tasks)
+    panels = (
+        Panel({name: panel.series[name] for fold in folds for name in fold.series}) for _, folds in tasks
+    )
     pool = ProcessPoolExecutor(cores, env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"})
     try:
         yield from pool.map(_fit_task, panels, tasks)

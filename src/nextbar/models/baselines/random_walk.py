@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from nextbar.features.asset import Asset
 from nextbar.models.baselines.per_series import SeriesModel
-from nextbar.models.protocol import Fold, Quantiles, State
+from nextbar.models.protocol import Fold, Forecasts, State
 from nextbar.settings import LEVELS
 
 
@@ -18,5 +18,5 @@ class RandomWalk(SeriesModel):
 
     def forecast_series(
         self, state: State, asset: Asset, fold: Fold, origins: NDArray[np.int64]
-    ) -> Quantiles:
+    ) -> Forecasts:
         return np.broadcast_to(state["quantiles"], (len(origins), *state["quantiles"].shape))

@@ -1,29 +1,35 @@
 """What ETS and Theta share: a series as log levels with seasons, and a smoother's forecasts as quantiles."""
 
 from abc import abstractmethod
+from dataclasses import dataclass
 from statistics import NormalDist
+from typing import Any, Self
 
 import numpy as np
 
 from nextbar.features.asset import Asset
+from nextbar.features.panel import Panel
 from nextbar.features.trailing import Floats
 from nextbar.models.baselines.per_series import SeriesModel
 from nextbar.models.baselines.smoothing import Integers, error_growth, smooth
-from nextbar.models.protocol import Fold, Quantiles, State
-from nextbar.settings import LEVELS
+from nextbar.models.protocol import Fold, Forecasts, State
+from nextbar.settings import LEVELS, Settings
 
 _YEAR = np.timedelta64(31_556_952, "s")
 _SIDES = np.sign(np.array(LEVELS) - 0.5)
 _COVERAGES = np.abs(2 * np.array(LEVELS) - 1)
 _NORMAL_WIDTHS = np.abs([NormalDist().inv_cdf(level) for level in LEVELS])
-_TRUST_IN_THEORY = 4  # as a number of separate past errors
+_PRIOR_COUNT = 4  # separate past errors that the Gaussian ranges count for
 _TINY = 1e-6
 
 
+@dataclass(frozen=True)
 class Smoother(SeriesModel):
-    def __init__(self, period: int) -> None:
-        """`period` is the number of bars in a year, or 1 for no seasons."""
-        self.period = period
+    period: int = 1  # bars in a year, or 1 for no seasons
+
+    @classmethod
+    def of(cls, target: Any, settings: Settings, panel: Panel) -> Self:
+        return cls(panel.timescale.season)
 
     @abstractmethod
     def choose(self, values: Floats, seasons: Integers) -> tuple[Floats, int]:
@@ -35,10 +41,9 @@ class Smoother(SeriesModel):
         offsets = _offsets(model, estimated, values, seasons, fold.steps)
         return {"model": model, "offsets": offsets, "first": np.asarray(asset.history.time[0])}
 
-    def forecast_series(self, state: State, asset: Asset, fold: Fold, origins: Integers) -> Quantiles:
-        if (
-            state["first"] != asset.history.time[0]
-        ):  # the fitted level and seasons belong to another first bar
+    def forecast_series(self, state: State, asset: Asset, fold: Fold, origins: Integers) -> Forecasts:
+        # The fitted level and seasons belong to one first bar.
+        if state["first"] != asset.history.time[0]:
             state = self.fit_series(asset, fold)
         values, seasons = self._observations(asset, origins[-1] + 1)
         moves = smooth(state["model"], values, seasons, fold.steps)[origins] - values[origins, None]
@@ -88,7 +93,7 @@ def _offsets(
     settled = np.maximum(bars - ahead[1:, None], 0)
     ranks = np.minimum(_COVERAGES * (settled + 1), np.maximum(settled - 1, 0)).astype(np.int64)
     past = np.where(settled > 0, np.take_along_axis(ordered, ranks, axis=1), 0)
-    weight = settled / (settled + _TRUST_IN_THEORY * ahead[1:, None])
+    weight = settled / (settled + _PRIOR_COUNT * ahead[1:, None])
     # Errors on the bars that a model was fitted to flatter it: this is Akaike's final prediction error.
-    flattery = np.sqrt((bars + estimated) / max(bars - estimated, 1))
-    return _SIDES * flattery * (weight * past + (1 - weight) * theory)
+    optimism = np.sqrt((bars + estimated) / max(bars - estimated, 1))
+    return _SIDES * optimism * (weight * past + (1 - weight) * theory)

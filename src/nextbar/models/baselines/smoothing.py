@@ -3,6 +3,7 @@
 One vector holds a whole model: four weights, the first level and trend, then each season's first index.
 As in Holt and Winters's equations, the trend takes BETA of the level's correction and the season
 takes GAMMA of the error that the level leaves, so that each weight has fixed bounds.
+It is written out because statsmodels takes up to 1.5 s a fit.
 """
 
 from typing import Any

@@ -7,10 +7,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from nextbar.data.history import stamped
-from nextbar.evaluate.ledger import ForecastLosses
 from nextbar.features.asset import Asset
-from nextbar.features.regimes import Phases
+from nextbar.features.phases import Phases
 from nextbar.report.charts.theme import BLUE, GREY, INK, Figure, Trace, band, dots, line, rounded
+from nextbar.targets.losses import ForecastLosses
 
 LATEST, MOST_DOTS, MOST_POINTS = 250, 500, 500
 _FEWEST_RECENT, _MOST_RECENT = 60, 400

@@ -1,15 +1,24 @@
 """What a report shows, before it is drawn or worded."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from nextbar.data.prices import Prices
 from nextbar.evaluate.importance import Importance
-from nextbar.evaluate.ledger import ForecastLosses
 from nextbar.evaluate.verdict import Verdict
 from nextbar.features.asset import Asset
 from nextbar.features.trailing import Floats
+from nextbar.pipeline.walk_forward import Fit
+from nextbar.report.charts.price_charts import time_labels
+from nextbar.report.command import command_line
+from nextbar.support.errors import InputError
+from nextbar.support.phrases import some
+from nextbar.support.serialise import from_records
+from nextbar.targets.losses import ForecastLosses
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,53 @@ class Contents:
     notes: list[str]
     command: str
     versions: dict[str, str]
-    ahead: Ahead | None = None
-    record: Record | None = None
-    chosen: list[str] = field(default_factory=list)  # the series to chart, if not the first few
+    chosen: list[str]  # the series to chart, if not the first few
+    record: Record | None
+    ahead: Ahead | None
+
+    @classmethod
+    def of(
+        cls,
+        prices: Prices,
+        assets: dict[str, Asset],
+        steps: Sequence[int],
+        summary: dict[str, Any],
+        fits: Sequence[Fit],
+        script: str,
+        chosen: str | Sequence[str],
+        record: Record | None,
+        ahead: Ahead | None = None,
+    ) -> "Contents":
+        """The `summary` is all that a saved model keeps of its backtest."""
+        dates = time_labels(np.array([fit.fold.cutoff for fit in fits]), prices.timezone)
+        curves = (
+            state["training_loss"]
+            for fit in fits
+            for state in fit.states.values()
+            if "training_loss" in state
+        )
+        return cls(
+            prices,
+            assets,
+            list(steps),
+            Verdict.from_json(summary["verdict"]),
+            overall=from_records(summary["overall"]),
+            target_scores=from_records([row for rows in summary["targets"].values() for row in rows]),
+            training=dict(zip(dates, curves, strict=True)),
+            notes=summary["notes"],
+            command=command_line() or script,
+            versions=summary["versions"],
+            chosen=checked_series(chosen, assets),
+            record=record,
+            ahead=ahead,
+        )
+
+
+def checked_series(series: str | Sequence[str], known: Collection[str]) -> list[str]:
+    wanted = [series] if isinstance(series, str) else list(dict.fromkeys(series))
+    for name in wanted:
+        if name not in known:
+            raise InputError(
+                f"there is no series {name!r} here.\nChoose from {some(sorted(known), most=10)}."
+            )
+    return wanted

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nextbar.features.regimes import Phases
+from nextbar.features.phases import Phases
 from nextbar.report import wording
 from nextbar.report.charts import evidence_charts
 from nextbar.report.charts import price_charts as charts

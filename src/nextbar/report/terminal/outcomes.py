@@ -5,12 +5,12 @@ from typing import Any
 import pandas as pd
 from rich.console import Group
 
-from nextbar.evaluate.ledger import RANGES
 from nextbar.evaluate.verdict import Answer, Verdict
 from nextbar.report.terminal.columns import Columns, number, prices_as_text
 from nextbar.report.terminal.results import times_as_text, verdict_lines
 from nextbar.report.terminal.text import plain
 from nextbar.support.phrases import count
+from nextbar.targets.losses import RANGES
 
 _LATEST = 12
 _MEASURES = {

@@ -8,21 +8,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nextbar.api.backtesting import Backtest, run_backtest
+from nextbar.api.backtesting import Backtest
 from nextbar.api.reading import load_prices
 from nextbar.data.history import stamped
+from nextbar.data.prices import Prices
 from nextbar.data.read_options import ReadOptions
 from nextbar.data.reader import load_as_given
 from nextbar.data.selection import moment_of
+from nextbar.features.groups.functions import FeatureFunction
 from nextbar.features.panel import Panel
-from nextbar.settings import make_settings
+from nextbar.pipeline.run import Job, prepare, run
+from nextbar.settings import Settings, make_settings
 from nextbar.support.errors import InputError, LookAheadError
 from nextbar.support.options import take
 from nextbar.tools.audit.perturb import changed_forecasts, with_other_future, with_other_times, without_future
 
 _SECONDS_PER_FUNCTION = 15
 _COLUMNS = ["test", "target", "model", "forecasts", "changed"]
-_TAMPERINGS: dict[str, Callable[..., pd.DataFrame]] = {
+_PERTURBATIONS: dict[str, Callable[..., pd.DataFrame]] = {
     "altered": with_other_future,
     "retimed": with_other_times,
     "removed": without_future,
@@ -67,19 +70,23 @@ def audit(prices: Any, *, cut: Any = None, config: str | Path | None = None, **o
     reading = take(ReadOptions, options)
     settings = replace(make_settings(options, config), tensorboard=None)
     try:
-        whole = run_backtest(load_prices(prices, reading), settings)
-        _audit_functions(whole.job.panel)
-        moment = _cut(whole, cut)
-        stamp = stamped([moment], whole.job.prices.timezone)[0]
-        outside, checks, leaks = [load_as_given(source).table for source in settings.covariates], [], set()
-        for test, tamper in _TAMPERINGS.items():
-            changed = replace(settings, covariates=_tampered_covariates(outside, tamper, stamp, whole))
-            again = run_backtest(load_as_given(tamper(whole.job.prices.table, stamp)), changed)
-            leaks |= _changed_inputs(whole.job.panel, again.job.panel, moment)
-            pairs: dict[str, Any] = {name: (own, again.targets[name]) for name, own in whole.targets.items()}
-            for target, (before, after) in ({"close": (whole, again)} | pairs).items():
+        whole = _backtest(load_prices(prices, reading), settings)
+        job, moment = whole.job, _cut(whole.job, cut)
+        for function in (group.columns for group in job.inputs.groups.values()):
+            for asset in job.panel if isinstance(function, FeatureFunction) else ():
+                function.audit(asset, _SECONDS_PER_FUNCTION / len(job.panel.series))  # type: ignore[attr-defined]
+
+        stamp, checks, leaks = stamped([moment], job.prices.timezone)[0], [], set()
+        outside = [load_as_given(source).table for source in settings.covariates]
+        for test, perturb in _PERTURBATIONS.items():
+            changed = replace(settings, covariates=_perturbed_covariates(outside, perturb, stamp, job))
+            again = _backtest(load_as_given(perturb(job.prices.table, stamp)), changed)
+            leaks |= _changed_inputs(job.panel, again.job.panel, moment)
+            for before, after in zip(
+                (whole, *whole.targets.values()), (again, *again.targets.values()), strict=True
+            ):
                 compared = changed_forecasts(before.predictions, after.predictions, stamp)
-                checks.append(compared.assign(test=test, target=target))
+                checks.append(compared.assign(test=test, target=before.run.combination.target.name))
     except LookAheadError as error:
         message = str(error)
         return Audit(pd.DataFrame(columns=_COLUMNS), (message[0].upper() + message[1:],))
@@ -87,14 +94,12 @@ def audit(prices: Any, *, cut: Any = None, config: str | Path | None = None, **o
     return Audit(table, tuple(f"The input {name} changed too." for name in sorted(leaks)), stamp)
 
 
-def _audit_functions(panel: Panel) -> None:
-    for test in filter(None, (group.audit for group in panel.groups.values())):
-        for asset in panel:
-            test(asset, _SECONDS_PER_FUNCTION / len(panel.series))
+def _backtest(prices: Prices, settings: Settings) -> Backtest:
+    job = prepare(prices, settings, live=False)
+    return Backtest.of(job, run(job))
 
 
-def _cut(whole: Backtest, asked: Any) -> np.datetime64:
-    job = whole.job
+def _cut(job: Job, asked: Any) -> np.datetime64:
     origins = job.panel.times[job.panel.times >= job.plan.start][job.plan.steps[-1] : -1]
     if not len(origins):
         raise InputError("the history is too short to audit.\nUse a longer one, or shorter --steps.")
@@ -105,24 +110,24 @@ def _cut(whole: Backtest, asked: Any) -> np.datetime64:
     return moment
 
 
-def _tampered_covariates(
-    tables: list[pd.DataFrame], tamper: Callable[..., pd.DataFrame], cut: pd.Timestamp, whole: Backtest
+def _perturbed_covariates(
+    tables: list[pd.DataFrame], perturb: Callable[..., pd.DataFrame], cut: pd.Timestamp, job: Job
 ) -> tuple[pd.DataFrame, ...]:
     """Under the names that they had. One that starts after the cut can only be altered."""
-    each = (own for table in tables for _, own in table.groupby("series", sort=False))
-    named = (own.assign(series=name) for own, name in zip(each, whole.job.covariates, strict=True))
+    each = (rows for table in tables for _, rows in table.groupby("series", sort=False))
+    named = (rows.assign(series=name) for rows, name in zip(each, job.inputs.covariates, strict=True))
     return tuple(
-        (tamper if len(without_future(own, cut)) > 2 else with_other_future)(own, cut) for own in named
+        (perturb if len(without_future(rows, cut)) > 2 else with_other_future)(rows, cut) for rows in named
     )
 
 
 def _changed_inputs(before: Panel, after: Panel, cut: np.datetime64) -> set[str]:
-    if before.inputs.groups != after.inputs.groups:
-        return set(before.groups) ^ set(after.groups) or {"count"}
-    differs = np.zeros(len(before.inputs.groups), bool)
+    if changed := before.inputs.layout.items() ^ after.inputs.layout.items():
+        return {str(name) for name, _ in changed}
+    differs = np.zeros(len(before.inputs.directional), bool)
     for name, asset in after.series.items():
         ours, theirs = (
-            own.inputs.values[own.starts[name] :][: asset.known_by(cut)] for own in (before, after)
+            panel.inputs.values[panel.starts[name] :][: asset.known_by(cut)] for panel in (before, after)
         )
         differs |= ~np.isclose(ours, theirs, atol=1e-5).all(axis=0)
-    return {before.inputs.groups[column] for column in np.flatnonzero(differs)}
+    return {str(name) for name in before.inputs.layout if differs[before.inputs.of_group(name)].any()}

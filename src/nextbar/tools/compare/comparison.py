@@ -2,29 +2,24 @@
 
 import itertools
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from nextbar.api.backtesting import versions
-from nextbar.api.inputs import WITH
-from nextbar.api.job import Job
 from nextbar.api.reading import load_prices
-from nextbar.api.suspects import examine_backtest
 from nextbar.data.history import stamped
 from nextbar.data.parse.sources import input_files
 from nextbar.data.read_options import ReadOptions
 from nextbar.engine.devices import choose_device
-from nextbar.evaluate.ledger import LossesBySeries, keep_ledgers
-from nextbar.evaluate.plausibility import Plausibility
+from nextbar.evaluate.plausibility import Plausibility, examine_panel
+from nextbar.features.groups.view import InputName
 from nextbar.features.panel import Panel
-from nextbar.models.networks import Networks
-from nextbar.models.protocol import Fold, Model
-from nextbar.pipeline.walk_forward import fit_folds, walk
+from nextbar.models.protocol import Model
+from nextbar.pipeline.run import Job, prepare, record_losses
+from nextbar.pipeline.walk_forward import fit_folds, walk_forward
 from nextbar.settings import make_settings
 from nextbar.support.errors import InputError
 from nextbar.support.options import take
@@ -33,6 +28,8 @@ from nextbar.support.phrases import some
 from nextbar.support.progress import nobody, shown_by, track
 from nextbar.support.serialise import records, write_csv, write_json
 from nextbar.support.writing import Writer, write_folder
+from nextbar.targets.losses import LossesBySeries
+from nextbar.targets.registry import models_for
 from nextbar.tools.compare import studies
 from nextbar.tools.compare.config import config_writers
 from nextbar.tools.compare.ranking import Ranking, side_by_side
@@ -69,50 +66,52 @@ def compare(
     reading = take(ReadOptions, options)
     settings = make_settings(options, config)
     choose_device(settings.device)
-    job = Job.of(load_prices(prices, reading), settings)
-    base = Variant("base", job.prices, settings, job.covariates)
+    cache: dict[Hashable, Any] = {}
+    job = prepare(load_prices(prices, reading), replace(settings, target=()), live=False, cache=cache)
+    base, close = Variant("base", job.prices, settings, job.inputs), job.combinations[0]
     asked = itertools.chain(
         studies.studied(base, study or (() if vary or variants else "multivariate")),
         studies.varied(base, vary, grid),
         (studies.custom(base, str(name), changes) for name, changes in (variants or {}).items()),
     )
-    # The folds before the start only give the blend a record, and the networks are judged unblended.
-    folds = [fold for fold in job.plan.folds if fold.cutoff >= job.plan.start]
-    if not folds:
-        raise job.plan.too_short("compare on")
-    shared, notes = SharedInputs(base, job.panel), list[str]()
-    challengers = _worth_training(base, studies.distinct(base, asked), shared, notes)
+    shared, notes = SharedInputs(base, job.panel, cache), list[str]()
+    challengers = _informative(base, studies.distinct(base, asked), shared, notes)
     counterparts = {variant.counterpart for variant in challengers}
     entrants = _named_apart(
         [replace(base, name=counterparts.pop()) if len(counterparts) == 1 else base, *challengers]
     )
 
-    gates: dict[Variant, Plausibility] = {}
+    def losses_of(models: Sequence[Model], panel: Panel) -> LossesBySeries:
+        with shown_by(nobody):  # or each variant would add bars of its own
+            return record_losses(
+                close.target, panel, walk_forward(fit_folds(models, panel, job.plan.scored_folds), panel)
+            )
 
-    def attempt(variant: Variant, panel: Panel) -> LossesBySeries | InputError:
+    def attempt(variant: Variant, panel: Panel) -> tuple[LossesBySeries, Plausibility] | InputError:
+        """The networks are judged alone, before any combination."""
         try:
-            run = _run([Networks(variant.settings, panel.timescale, job.plan.steps[-1])], panel, folds)
-            gates[variant] = examine_backtest(run, job.prices, panel, variant.covariates, variant.settings)
-            return run
+            models = models_for(close.target, variant.settings, panel, len(panel.series))
+            losses = losses_of([model for model, _ in models if model.uses_inputs], panel)
         except InputError as error:
             return error
+        return losses, examine_panel(losses, panel, variant.inputs.groups)
 
-    advance, runs = track("Comparing", len(entrants) + 1), dict[Variant, LossesBySeries]()
+    advance, runs, gates = track("Comparing", len(entrants) + 1), dict[Variant, LossesBySeries](), {}
     with using(settings.ray):
         outcomes = overlapped(partial(attempt, variant, shared.panel(variant)) for variant in entrants)
         for variant, outcome in zip(entrants, outcomes, strict=True):
             if not isinstance(outcome, InputError):
-                runs[variant] = outcome
+                runs[variant], gates[variant] = outcome
             elif not runs or (len(runs) == 1 and variant is entrants[-1]):
                 raise InputError(f"{variant.name} failed: {outcome}") from outcome
             else:
                 _note(notes, f"{variant.name} is left out: {str(outcome).splitlines()[0]}")
             advance(1)
-        baselines = [model for name in _BASELINES for model in job.lineup.baselines if model.name == name]
+        baselines = [model for name in _BASELINES for model in close.models if model.name == name]
         names = [*(variant.name for variant in runs), *_BASELINES]
-        ledgers = side_by_side([*runs.values(), _run(baselines, job.panel, folds)], names)
+        losses = side_by_side([*runs.values(), losses_of(baselines, job.panel)], names)
     advance(1)
-    return Comparison(job, folds, {variant: gates[variant] for variant in runs}, ledgers, notes)
+    return Comparison(job, gates, losses, notes)
 
 
 class Comparison:
@@ -121,20 +120,19 @@ class Comparison:
     def __init__(
         self,
         job: Job,
-        folds: Sequence[Fold],
         gates: Mapping[Variant, Plausibility],
-        ledgers: LossesBySeries,
+        losses: LossesBySeries,
         notes: list[str],
     ) -> None:
         variants = list(gates)
         self._job, self._variants, self._notes = job, variants, notes
-        self._refits = [fold.cutoff for fold in folds]
+        self._refits = [fold.cutoff for fold in job.plan.scored_folds]
         members = min(variant.settings.members for variant in variants)
         too_good = tuple(place for place, gate in enumerate(gates.values()) if gate.too_good)
         self._ranking = ranking = replace(
-            Ranking.of(ledgers, len(variants), self._refits, members), too_good=too_good
+            Ranking.of(losses, len(variants), self._refits, members), too_good=too_good
         )
-        names = next(iter(ledgers.values())).models
+        names = next(iter(losses.values())).models
         inputs = {own.name: (own.subject, own.adds) for own in variants if own.subject}
         chosen = variants[ranking.pick if ranking.confirmed else 0]
 
@@ -157,7 +155,7 @@ class Comparison:
         """The name of that variant if so, and otherwise of the base."""
         self.settings = chosen.settings
         """The winner's."""
-        self.forecasts = sum(map(len, ledgers.values()))
+        self.forecasts = sum(map(len, losses.values()))
         """How many origins each variant forecast from, over all the series."""
         self.least_gain = ranking.least_gain
         """The share of the loss below which a difference is put down to the seed."""
@@ -186,7 +184,7 @@ class Comparison:
             "steps": list(job.plan.steps),
             "split": split,
             "refits": refits,
-            "series": list(job.plan.live.series),
+            "series": list(job.plan.last.series),
             "notes": job.notes + self._notes,
             "settings": self.settings.described(),
             "variants": {variant.name: variant.settings.described() for variant in self._variants},
@@ -204,27 +202,22 @@ class Comparison:
         write_folder(folder, own, ["compare"], input_files(self._job.prices.request[0], outside))
 
 
-def _run(models: Sequence[Model], panel: Panel, folds: Sequence[Fold]) -> LossesBySeries:
-    with shown_by(nobody):  # or each variant would add bars of its own
-        return keep_ledgers(walk(fit_folds(models, panel, folds), panel))
-
-
-def _worth_training(
+def _informative(
     base: Variant, variants: list[Variant], shared: SharedInputs, notes: list[str]
 ) -> list[Variant]:
     """Builds every variant's inputs, so that a bad one is refused before any training."""
 
-    def informed(variant: Variant) -> set[str]:
-        inputs = shared.panel(variant).inputs
-        return set(np.array(inputs.groups)[~np.isnat(inputs.first_time).all(axis=0)].tolist())
+    def informed(variant: Variant) -> set[InputName]:
+        panel = shared.panel(variant)
+        return set(panel.inputs.present_by(panel.times[-1]))
 
     usual, kept, empty = informed(base), [], []
     for variant in variants:
-        changed = variant.groups.keys() ^ base.groups.keys()
+        changed = variant.inputs.groups.keys() ^ base.inputs.groups.keys()
         if variant.subject and not variant.adds and not usual - changed:
             continue  # nothing would be left
         if informed(variant) == usual and variant.subject and changed:
-            empty.append(changed.pop().removeprefix(WITH))
+            empty.append(changed.pop().name)
         else:
             kept.append(variant)
     if empty:

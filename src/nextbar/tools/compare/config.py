@@ -41,7 +41,7 @@ def config_writers(settings: Settings, path: Path) -> dict[str, Writer]:
     for name in names(Settings):
         value = getattr(settings, name)
         if isinstance(value, tuple) and value:
-            values[name] = [own for item in value if (own := written(name, item)) is not None]
+            values[name] = [text for item in value if (text := written(name, item)) is not None]
         elif value != getattr(Settings, name) and name not in ("tensorboard", "ray"):
             values[name] = describe(value)
     lines = ["# Chosen by nextbar compare. Settings that are not listed keep their defaults."]

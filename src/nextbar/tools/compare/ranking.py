@@ -7,22 +7,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nextbar.evaluate.ledger import ForecastLosses, LossesBySeries, all_steps, at_step
-from nextbar.evaluate.pool import PooledLosses, across_steps
+from nextbar.evaluate.pooled import PooledLosses, across_steps
 from nextbar.evaluate.significance import SIGNIFICANCE, Floats, holm
 from nextbar.features.panel import all_times
+from nextbar.targets.losses import ForecastLosses, LossesBySeries, all_parts, at_part
 
 BETTER, WORSE, SAME, UNKNOWN = "better", "worse", "no reliable difference", "too little data"
 TOO_GOOD = "too good to be true"
 # Another seed alone can move the loss by 0.1%, and by more with fewer networks or dates than these.
 # The tests take the trained networks as given, so they would find that significant.
 _LEAST_GAIN, _MEMBERS, _DATES = 0.0015, 8, 4000
-_VAGUEST = 0.05  # while a difference this large cannot be ruled out, finding none says little
+_LARGEST_DOUBT = 0.05  # while a difference this large cannot be ruled out, finding none says little
 _SMALLEST_PART = 0.3  # of the dates, on either side of the split
-_BY_MODEL = ("median", "pinball", "rise", "under", "up_to")
+_BY_MODEL = ("median", "loss", "rise", "under", "up_to")
 
 
-class Contest(NamedTuple):
+class LossRatios(NamedTuple):
     """Each array is by model, against the first. NaN where there is too little data."""
 
     ratio: Floats  # of the losses, over all the steps
@@ -33,7 +33,7 @@ class Contest(NamedTuple):
     loss: Floats  # at the shortest step
 
     @classmethod
-    def of(cls, steps: Sequence[PooledLosses], models: int) -> "Contest":
+    def of(cls, steps: Sequence[PooledLosses], models: int) -> "LossRatios":
         if not steps:
             blank = np.full(models, np.nan)
             return cls(blank, blank, blank, blank, {}, blank)
@@ -50,7 +50,7 @@ class Contest(NamedTuple):
             at_any_step([test.p_below for test in tests]),
             at_any_step([test.p_above for test in tests]),
             {pool.step: own for pool, own in zip(steps, ratios, strict=True)},
-            ratios[0] * np.exp(np.log(steps[0].pinball[:, 0].clip(1e-300)).mean()),
+            ratios[0] * np.exp(np.log(steps[0].mean_loss[:, 0].clip(1e-300)).mean()),
         )
 
 
@@ -61,37 +61,37 @@ class Ranking:
     variants: int
     least_gain: float  # that counts
     split: np.datetime64
-    overall: Contest
-    earlier: Contest
-    later: Contest
+    overall: LossRatios
+    earlier: LossRatios
+    later: LossRatios
     too_good: tuple[int, ...] = ()  # the variants that have probably seen the answers
 
     @classmethod
     def of(
-        cls, ledgers: LossesBySeries, variants: int, refits: Sequence[np.datetime64], members: int = _MEMBERS
+        cls, losses: LossesBySeries, variants: int, refits: Sequence[np.datetime64], members: int = _MEMBERS
     ) -> "Ranking":
         """`members` is the fewest networks that a variant averages."""
-        split, models = split_date(ledgers, refits), len(next(iter(ledgers.values())).models)
-        firsts = {name: own.time.searchsorted(split) for name, own in ledgers.items()}
-        places = {name: np.arange(len(own)) - firsts[name] for name, own in ledgers.items()}
-        steps, dates = all_steps(ledgers), max(map(len, ledgers.values()))
+        split, models = split_date(losses, refits), len(next(iter(losses.values())).models)
+        firsts = {name: own.time.searchsorted(split) for name, own in losses.items()}
+        places = {name: np.arange(len(own)) - firsts[name] for name, own in losses.items()}
+        steps, dates = all_parts(losses), max(map(len, losses.values()))
 
-        def contest(wanted: Callable[[NDArray[np.intp], int], NDArray[np.bool_]]) -> Contest:
+        def ratios_where(wanted: Callable[[NDArray[np.intp], int], NDArray[np.bool_]]) -> LossRatios:
             cuts = (
-                at_step(ledgers, step, {n: wanted(own, step) for n, own in places.items()}) for step in steps
+                at_part(losses, step, {n: wanted(own, step) for n, own in places.items()}) for step in steps
             )
             # A price that never moves says nothing of a forecast, yet its ratios can be huge.
-            moving = ([ledger for ledger in cut.values() if ledger.outcome.any()] for cut in cuts)
-            return Contest.of([PooledLosses(own) for own in moving if own], models)
+            moving = ([series for series in cut.values() if series.outcome.any()] for cut in cuts)
+            return LossRatios.of([PooledLosses(own) for own in moving if own], models)
 
         return cls(
             variants,
             _LEAST_GAIN * (max(1, _MEMBERS / members) * max(1, _DATES / dates)) ** 0.5,
             split,
-            overall=contest(lambda place, step: np.ones(len(place), bool)),
+            overall=ratios_where(lambda place, step: np.ones(len(place), bool)),
             # An outcome that reaches past the split would share bars with those that confirm the pick.
-            earlier=contest(lambda place, step: place + step <= 0),
-            later=contest(lambda place, step: place >= 0),
+            earlier=ratios_where(lambda place, step: place + step <= 0),
+            later=ratios_where(lambda place, step: place >= 0),
         )
 
     @property
@@ -112,7 +112,7 @@ class Ranking:
         """For each challenger, over all the forecasts."""
         gap, margin = self.overall.ratio - 1, self.overall.margin
         clear = (self.p_values < SIGNIFICANCE) & (np.abs(gap) >= self.least_gain)
-        doubt = np.where(np.abs(gap) + margin <= _VAGUEST, SAME, UNKNOWN)
+        doubt = np.where(np.abs(gap) + margin <= _LARGEST_DOUBT, SAME, UNKNOWN)
         found = np.where(clear, np.where(gap < 0, BETTER, WORSE), doubt)
         return np.where(self._tainted, TOO_GOOD, found)[1 : self.variants].tolist()
 
@@ -138,9 +138,9 @@ class Ranking:
         return np.where(self._tainted, np.nan, corrected)
 
 
-def split_date(ledgers: LossesBySeries, refits: Sequence[np.datetime64]) -> np.datetime64:
+def split_date(losses: LossesBySeries, refits: Sequence[np.datetime64]) -> np.datetime64:
     """The refit nearest the middle of the forecasts, or the middle itself if none is near."""
-    times = all_times([ledger.time for ledger in ledgers.values()])
+    times = all_times([series.time for series in losses.values()])
     shares = np.abs(times.searchsorted(np.array(refits)) / len(times) - 0.5)
     return refits[int(shares.argmin())] if shares.min() <= 0.5 - _SMALLEST_PART else times[len(times) // 2]
 
@@ -152,6 +152,6 @@ def side_by_side(runs: Sequence[LossesBySeries], models: Sequence[str]) -> Mappi
         arrays: dict[str, Any] = {
             field: np.concatenate([getattr(run[name], field) for run in runs], axis=1) for field in _BY_MODEL
         }
-        outcome = np.where(np.isfinite(arrays["pinball"]).all(axis=1), first.outcome, np.nan)
+        outcome = np.where(np.isfinite(arrays["loss"]).all(axis=1), first.outcome, np.nan)
         joined[name] = replace(first, models=tuple(models), outcome=outcome, totals={}, **arrays)
     return joined

@@ -8,9 +8,11 @@ from typing import Any, get_args, get_type_hints
 
 import numpy as np
 
-from nextbar.api.inputs import ALL_GROUPS, FUNCTION, WITH, choose_groups
 from nextbar.data.prices import Prices
 from nextbar.data.reader import load_as_given
+from nextbar.features.groups import GROUPS
+from nextbar.features.groups.functions import FeatureFunction
+from nextbar.features.groups.view import InputKind, InputName
 from nextbar.settings import Settings, describe
 from nextbar.support.errors import InputError
 from nextbar.support.options import flag
@@ -26,12 +28,12 @@ _FIXED = ("target", "horizon", "steps", "start", "refit_every", "device", "ray",
 def _multivariate(base: Variant) -> Iterator[Variant]:
     alone = {"features": UNIVARIATE, "covariates": (), "events": ()}
     univariate = base.changed("univariate", alone, counterpart="multivariate")
-    if univariate.inputs == base.inputs:
+    if univariate.sees_the_same_as(base):
         yield base.changed("multivariate", {"features": ()}, counterpart="univariate")
     else:
         yield univariate
     series = list(base.prices.bars.values())
-    if len(series) == len(series[0].values) == 1 and not base.covariates and not base.settings.events:
+    if len(series) == len(series[0].values) == 1 and not base.inputs.covariates and not base.settings.events:
         logger.info(
             "These prices have only a close, so multivariate has little more to go on. Add some --with."
         )
@@ -39,26 +41,28 @@ def _multivariate(base: Variant) -> Iterator[Variant]:
 
 def _features(base: Variant) -> Iterator[Variant]:
     features = base.settings.features
-    for name in base.groups:
-        if not name.startswith((WITH, FUNCTION)) and len(base.groups) > 1:
-            yield base.changed(f"without {name}", {"features": (*features, f"-{name}")}, subject=name)
-    for number, function in enumerate(base.functions):
-        (name,) = (own for own in choose_groups(base.prices, (function,)) if own.startswith(FUNCTION))
-        name += "'" * sum(describe(other) == describe(function) for other in base.functions[:number])
-        others = [item for item in features if item is not function]
-        yield base.changed(f"without {name}", {"features": others}, subject=name)
+    groups = base.inputs.groups
+    for name in groups:
+        if name.kind in (InputKind.GROUP, InputKind.COLUMN) and len(groups) > 1:
+            yield base.changed(f"without {name}", {"features": (*features, f"-{name}")}, subject=str(name))
+    for name, group in groups.items():
+        if isinstance(function := group.columns, FeatureFunction):
+            others = [item for item in features if item not in (function.source, f"+{function.source}")]
+            yield base.changed(f"without {name}", {"features": others}, subject=str(name))
     yield from _each_covariate_left_out(base)
     if base.settings.events:
         yield base.changed("without events", {"events": ()}, subject="events")
-    for name in ALL_GROUPS:
-        if name not in base.groups:
-            yield base.changed(f"with {name}", {"features": (*features, f"+{name}")}, subject=name, adds=True)
+    for name in (InputName(InputKind.GROUP, name) for name in GROUPS):
+        if name not in groups:
+            yield base.changed(
+                f"with {name}", {"features": (*features, f"+{name}")}, subject=str(name), adds=True
+            )
 
 
 def _each_covariate_left_out(base: Variant) -> Iterator[Variant]:
     """A file may hold several, and then a table of the rest takes its place in the settings."""
     files: list[tuple[Any, Prices, dict[str, str]]] = []
-    unclaimed = dict(base.covariates)
+    unclaimed = dict(base.inputs.covariates)
     for source in base.settings.covariates:
         outside, called = load_as_given(source), {}
         for history in outside.histories:
@@ -69,7 +73,7 @@ def _each_covariate_left_out(base: Variant) -> Iterator[Variant]:
             called[history.name] = history.name if history.name in unclaimed else next(alike)
             del unclaimed[called[history.name]]
         files.append((source, outside, called))
-    for dropped in base.covariates:
+    for dropped in base.inputs.covariates:
         sources = []
         for source, outside, called in files:
             if all(own == name != dropped for own, name in called.items()):
@@ -77,9 +81,9 @@ def _each_covariate_left_out(base: Variant) -> Iterator[Variant]:
             elif list(called.values()) != [dropped]:
                 table = outside.table.assign(series=outside.table["series"].map(called))
                 sources.append(table[table["series"] != dropped])
-        kept = {name: own for name, own in base.covariates.items() if name != dropped}
+        kept = {name: own for name, own in base.inputs.covariates.items() if name != dropped}
         lags = {name: own.lag for name, own in kept.items() if own.lag is not None}
-        subject = f"covariate {dropped}" if dropped in (*ALL_GROUPS, "events") else dropped
+        subject = f"covariate {dropped}" if dropped in (*GROUPS, "events") else dropped
         yield base.changed(
             f"without {subject}", {"covariates": sources, "lag": lags}, covariates=kept, subject=subject
         )
@@ -144,11 +148,11 @@ def custom(base: Variant, name: str, changes: Any, counterpart: str = "base") ->
 
 def distinct(base: Variant, variants: Iterable[Variant]) -> list[Variant]:
     """Without those that repeat the base or each other."""
-    seen = {base.identity: base}
+    seen = [base]
     for variant in variants:
-        seen.setdefault(variant.identity, variant)
+        seen += [] if any(map(variant.repeats, seen)) else [variant]
         _check_count(len(seen) - 1)
-    return list(seen.values())[1:]
+    return seen[1:]
 
 
 def _lists(vary: str | Iterable[str] | Mapping[str, Any]) -> dict[str, list[Any]]:

@@ -1,22 +1,29 @@
-"""Put forecasts from elsewhere beside the baselines, and look for a lagged copy of the price."""
+"""Put forecasts from elsewhere beside the baselines, and look for the usual illusions."""
 
 import logging
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nextbar.evaluate.ledger import ForecastLosses, LossesBySeries, open_ledger
-from nextbar.evaluate.pool import geometric_mean
-from nextbar.evaluate.scores import NO_CHANGE, RIVALS, ratio
+from nextbar.data.vocabulary import ROLES
+from nextbar.evaluate.plausibility import Plausibility, Suspect, examine
+from nextbar.evaluate.pooled import geometric_mean
+from nextbar.evaluate.scores import BENCHMARKS, NO_CHANGE, ratio
 from nextbar.evaluate.significance import FEWEST_INDEPENDENT
 from nextbar.evaluate.verdict import YES, Answer
+from nextbar.features.asset import Asset
+from nextbar.features.groups.drivers import driver_columns
+from nextbar.features.groups.view import InputKind, InputName
 from nextbar.features.panel import Panel
 from nextbar.models.baselines.garch import Garch
 from nextbar.models.baselines.random_walk import RandomWalk
-from nextbar.models.protocol import Fold, Model
+from nextbar.models.protocol import COMBINED, Fold
+from nextbar.pipeline.walk_forward import fit_folds, walk_forward
 from nextbar.settings import LEVELS
 from nextbar.support.phrases import count
 from nextbar.support.progress import nobody, shown_by, track
+from nextbar.targets.losses import ForecastLosses, LossesBySeries, move_losses
 from nextbar.tools.score.matching import Forecasts, Matched
 
 logger = logging.getLogger(__name__)
@@ -29,26 +36,32 @@ _NO_GAIN = 0.99  # of the last price's error
 _HARMFUL = 1.05
 
 
-def outside_ledgers(forecasts: Forecasts, models: list[str]) -> dict[str, dict[str, ForecastLosses]]:
-    """For each model, ledgers of it and the baselines on the same outcomes and the same levels."""
-    ledgers: dict[str, dict[str, ForecastLosses]] = {model: {} for model in models}
-    own_backtest = {"nextbar", *RIVALS} <= set(forecasts.levels)
+def outside_losses(forecasts: Forecasts, models: list[str]) -> dict[str, dict[str, ForecastLosses]]:
+    """For each model, losses of it and the baselines on the same outcomes and the same levels."""
+    losses: dict[str, dict[str, ForecastLosses]] = {model: {} for model in models}
+    own_backtest = {COMBINED, *BENCHMARKS} <= set(forecasts.levels)
     ranged = not own_backtest and any(len(forecasts.levels[model]) > 1 for model in models)
     advance, early = track("Scoring beside the baselines", len(forecasts.series)), 0
     for name, matched in forecasts.series.items():
         fitted = _baselines(matched, forecasts.steps) if ranged else {}
-        early += int(np.isnan(fitted["garch"][:, 0, 0]).sum()) if ranged else 0
+        early += (
+            int((matched.origins < matched.asset.timescale.bars_needed(forecasts.steps[-1]) - 1).sum())
+            * ranged
+        )
         for model in models:
             levels, moves = forecasts.levels[model], matched.moves[model]
             if own_backtest:
-                rivals = matched.beside(model)
+                others = matched.beside(model)
             elif len(levels) > 1:
-                rivals = {other: own[..., list(map(LEVELS.index, levels))] for other, own in fitted.items()}
+                others = {
+                    other: quantiles[..., list(map(LEVELS.index, levels))]
+                    for other, quantiles in fitted.items()
+                }
             else:
-                rivals = {NO_CHANGE: np.zeros_like(moves)}
-            label = f"{model} (yours)" if model in rivals and not own_backtest else model
-            quantiles = {label: moves} | rivals
-            ledgers[model][name] = open_ledger(
+                others = {NO_CHANGE: np.zeros_like(moves)}
+            label = f"{model} (yours)" if model in others and not own_backtest else model
+            quantiles = {label: moves} | others
+            losses[model][name] = move_losses(
                 matched.asset, matched.origins, forecasts.steps, quantiles, levels
             )
         advance(1)
@@ -56,46 +69,63 @@ def outside_ledgers(forecasts: Forecasts, models: list[str]) -> dict[str, dict[s
         logger.info(
             f"Left out ranges from {count(early, 'origin')} with too few earlier bars to fit a baseline."
         )
-    return ledgers
+    return losses
 
 
 def _baselines(matched: Matched, steps: tuple[int, ...]) -> dict[str, NDArray[np.float32]]:
+    """Their quantiles at the forecasts' origins; NaN where there is too little to fit them to."""
     asset, origins, name = matched.asset, matched.origins, matched.asset.history.name
-    panel = Panel({name: asset}, asset.timescale, {})
-    models: list[Model] = [RandomWalk(), Garch()]
-    moves = {
-        model.name: np.full((len(origins), len(steps), len(LEVELS)), np.nan, np.float32) for model in models
-    }
-    first = int(origins.searchsorted(asset.timescale.bars_needed(steps[-1]) - 1))
+    folds, first = [], int(origins.searchsorted(asset.timescale.bars_needed(steps[-1]) - 1))
     while first < len(origins):
-        end = int(origins.searchsorted(_GROWTH * origins[first]))
-        fold = Fold(asset.history.time[origins[first]], (name,), steps)
-        bars = np.arange(origins[first], origins[end - 1] + 1)
-        for model in models:
-            with shown_by(nobody):
-                quantiles = model.forecast(model.fit(panel, [fold])[0], panel, fold, {name: bars})
-            moves[model.name][first:end] = quantiles[origins[first:end] - bars[0]]
-        first = end
-    return moves
+        folds.append(Fold(asset.history.time[origins[first]], (name,), steps))
+        first = int(origins.searchsorted(_GROWTH * origins[first]))
+
+    panel, models = Panel({name: asset}), (RandomWalk(), Garch())
+    moves = {
+        model.name: np.full((len(asset), len(steps), len(LEVELS)), np.nan, np.float32) for model in models
+    }
+    with shown_by(nobody):
+        for block in walk_forward(fit_folds(models, panel, folds), panel):
+            for model, quantiles in block.forecasts.items():
+                moves[model][block.origins[name]] = quantiles
+    return {model: quantiles[origins] for model, quantiles in moves.items()}
 
 
-def copies_the_past(ledgers: LossesBySeries, forecasts: Forecasts) -> Answer | None:
+def examine_outside(losses: LossesBySeries, forecasts: Forecasts) -> Plausibility:
+    """What went into them is unknown, but a leak is likely to be a further column of the prices."""
+
+    def suspects(asset: Asset) -> Iterator[Suspect]:
+        for name in sorted(asset.history.others.keys() - ROLES):
+            with np.errstate(all="ignore"):
+                columns = driver_columns(asset.history.others[name], asset.timescale)
+            yield Suspect(InputName(InputKind.COLUMN, name), np.column_stack(list(columns.values())))
+
+    advice = "Check that nothing later went into its inputs, scaling or training."
+    if forecasts.lone_dates:
+        advice += " If each date is the day the forecast was made, pass --dated origin."
+    assets = {name: matched.asset for name, matched in forecasts.series.items()}
+    return examine(losses, assets, suspects, advice, forecasts.suspect)
+
+
+def copies_the_past(losses: LossesBySeries, forecasts: Forecasts) -> Answer | None:
     """A forecast that follows an earlier price more closely than the outcome, and gains nothing on the last."""
     step, distances, errors = forecasts.steps[0], [], []
-    for name, own in _testable(ledgers, step).items():
+    for name, series in _testable(losses, step).items():
         asset = forecasts.series[name].asset
         path = np.nancumsum(asset.change)
-        earlier = path[np.maximum(own.bar - np.arange(_FURTHEST_LAG + 1)[:, None], 0)] - path[own.bar]
-        misses = own.median[0] - np.vstack([own.outcome, earlier])
+        earlier = path[np.maximum(series.bar - np.arange(_FURTHEST_LAG + 1)[:, None], 0)] - path[series.bar]
+        misses = series.median[0] - np.vstack([series.outcome, earlier])
         unbiased = misses - np.median(misses, axis=1, keepdims=True)  # a bias is no excuse
         spreads = np.abs(unbiased).mean(axis=1)
         distances.append(ratio(spreads[1:], spreads[0]) + 1e-9)
-        ends = asset.prices(own.bar, np.stack([own.median[0], 0 * own.outcome, own.outcome], axis=1)[:, None])
+        ends = asset.prices(
+            series.bar, np.stack([series.median[0], 0 * series.outcome, series.outcome], axis=1)[:, None]
+        )
         errors.append(np.sqrt(np.mean((ends[:, 0, :2] - ends[:, 0, 2:]) ** 2, axis=0)))
     if not distances:
         return None
     distance, (mine, last) = geometric_mean(np.array(distances)), geometric_mean(np.array(errors))
-    ranged = len(next(iter(ledgers.values())).levels) > 1
+    ranged = len(next(iter(losses.values())).levels) > 1
     if not (distance.min() < _CLOSER and mine > (_HARMFUL if ranged else _NO_GAIN) * last):
         return None
     return Answer(
@@ -107,6 +137,6 @@ def copies_the_past(ledgers: LossesBySeries, forecasts: Forecasts) -> Answer | N
     )
 
 
-def _testable(ledgers: LossesBySeries, step: int) -> dict[str, ForecastLosses]:
-    cut = {name: ledger.at(step) for name, ledger in ledgers.items()}
-    return {name: own for name, own in cut.items() if len(own) >= FEWEST_INDEPENDENT}
+def _testable(losses: LossesBySeries, step: int) -> dict[str, ForecastLosses]:
+    cut = {name: series.at(step) for name, series in losses.items()}
+    return {name: series for name, series in cut.items() if len(series) >= FEWEST_INDEPENDENT}

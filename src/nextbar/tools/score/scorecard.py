@@ -1,5 +1,6 @@
 """Judge anyone's forecasts as a backtest is judged."""
 
+import json
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,15 +16,15 @@ from nextbar.data.vocabulary import fold
 from nextbar.evaluate.scores import score_table
 from nextbar.evaluate.tables import overall_table, past_forecasts
 from nextbar.evaluate.verdict import Verdict, judge
+from nextbar.models.protocol import COMBINED, NETWORK
 from nextbar.support.errors import InputError
 from nextbar.support.options import take, validate
 from nextbar.support.phrases import some
 from nextbar.support.serialise import write_csv, write_json
 from nextbar.support.writing import write_folder
-from nextbar.tools.score.blame import examine_outside, recorded_suspect
 from nextbar.tools.score.forecast_files import read_forecasts
 from nextbar.tools.score.matching import Forecasts, match_forecasts
-from nextbar.tools.score.outside import copies_the_past, outside_ledgers
+from nextbar.tools.score.outside import copies_the_past, examine_outside, outside_losses
 from nextbar.tools.tool_options import FileOptions
 
 
@@ -31,7 +32,7 @@ def score(forecasts: Any, prices: Any, **options: Any) -> "Scorecard":
     """Score forecasts against what the prices went on to do, beside the baselines.
 
     `forecasts` is a file, a folder, a frame or a list of them: a date and a prediction, NeuralForecast's
-    cross-validation table, or nextbar's own. A lone date is that of the bar forecast, unless
+    cross-validation table, or nextbar's losses. A lone date is that of the bar forecast, unless
     `dated="origin"`. `options` are `model`, `dated`, `step` and `values`, and those of `nextbar.read`.
     """
     return Scorecard(*load_forecasts(forecasts, prices, options, in_folders="forecast*.csv"))
@@ -43,8 +44,8 @@ def load_forecasts(
     """The forecasts on the prices' bars, and the models among them that are asked about."""
     reading = take(ReadOptions, options)
     chosen = validate(FileOptions, options)
-    suspect = recorded_suspect(source)
-    table = getattr(source, "predictions" if hasattr(source, "ledgers") else "table", None)
+    suspect = _recorded_suspect(source)
+    table = getattr(source, "predictions" if hasattr(source, "verdict") else "table", None)
     source = table if isinstance(table, pd.DataFrame) else source  # a Backtest or a Forecast
     frame = read_forecasts(source, validate(ReadOptions, reading), chosen.model, in_folders)
     loaded = load_prices(prices, reading)
@@ -55,7 +56,19 @@ def load_forecasts(
         if not named:
             raise InputError(f"there is no model {chosen.model!r}.\nChoose from {some(models, most=12)}.")
         models = named[:1]
-    return forecasts, ["nextbar"] if {"nextbar", "network"} <= set(models) else models, loaded
+    return forecasts, [COMBINED] if {COMBINED, NETWORK} <= set(models) else models, loaded
+
+
+def _recorded_suspect(source: Any) -> str | None:
+    """From a `Backtest`, or the summary in or beside one that was saved."""
+    if hasattr(source, "verdict"):
+        return source.verdict.suspect
+    try:
+        path = Path(source[0] if isinstance(source, list | tuple) else source)
+        folder = path.parent if path.name == "backtest.parquet" else path
+        return json.loads((folder / "summary.json").read_bytes())["verdict"]["suspect"]
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
 
 
 class Scorecard:
@@ -63,8 +76,8 @@ class Scorecard:
 
     def __init__(self, forecasts: Forecasts, models: list[str], prices: Prices) -> None:
         self._forecasts, self._prices = forecasts, prices
-        self.ledgers = outside_ledgers(forecasts, models)
-        self._gates = {model: examine_outside(own, forecasts) for model, own in self.ledgers.items()}
+        self.losses = outside_losses(forecasts, models)
+        self._gates = {model: examine_outside(losses, forecasts) for model, losses in self.losses.items()}
         self.pending = forecasts.pending
         """How many forecasts are for bars after the prices end."""
 
@@ -72,28 +85,28 @@ class Scorecard:
     def scores(self) -> pd.DataFrame:
         """A row per series, model and step."""
         return _by_model(
-            {model: self._gates[model].scores(score_table(own)) for model, own in self.ledgers.items()}
+            {model: self._gates[model].scores(score_table(losses)) for model, losses in self.losses.items()}
         )
 
     @cached_property
     def overall(self) -> pd.DataFrame:
         """A row per step and model, over all the series."""
         table = _by_model(
-            {model: self._gates[model].scores(overall_table(own)) for model, own in self.ledgers.items()}
+            {model: self._gates[model].scores(overall_table(losses)) for model, losses in self.losses.items()}
         )
         claims = table.filter(regex="_p$")  # corrected for the number of models, as the verdicts are
-        return table.assign(**(claims * len(self.ledgers)).clip(upper=1))
+        return table.assign(**(claims * len(self.losses)).clip(upper=1))
 
     @cached_property
     def outcomes(self) -> pd.DataFrame:
         """A row per forecast whose bar has come: its median and ranges beside the `actual` price."""
         parts = [
-            past_forecasts(ledger, self._forecasts.series[name].asset, step).assign(
+            past_forecasts(series, self._forecasts.series[name].asset, step).assign(
                 judged=model, series=name, step=step
             )
-            for model, own in self.ledgers.items()
-            for name, ledger in own.items()
-            for step in ledger.steps
+            for model, losses in self.losses.items()
+            for name, series in losses.items()
+            for step in series.parts
         ]
         keys = ["judged", "series", "origin", "time", "step"]
         if not parts:
@@ -105,9 +118,9 @@ class Scorecard:
     def verdicts(self) -> dict[str, Verdict]:
         """By model. With several, each must clear a higher bar, since one of them may well be lucky."""
         verdicts = {}
-        for model, ledgers in self.ledgers.items():
-            verdict = self._gates[model].verdict(judge(ledgers, contenders=len(self.ledgers)))
-            if lagged := copies_the_past(ledgers, self._forecasts):
+        for model, losses in self.losses.items():
+            verdict = self._gates[model].verdict(judge(losses, contenders=len(self.losses)))
+            if lagged := copies_the_past(losses, self._forecasts):
                 verdict = replace(verdict, answers=(lagged, *verdict.answers), lagged=True)
             verdicts[model] = verdict
         return verdicts

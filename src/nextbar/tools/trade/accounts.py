@@ -81,8 +81,8 @@ def copied_opens(history: History) -> NDArray[np.bool_]:
     return repeats & (average(repeats.astype(float), 20) > _HABIT)
 
 
-def sharpe(returns: Floats, rival: Floats | None = None) -> Estimate:
-    """The Sharpe ratio per bar, or its lead over a rival's.
+def sharpe(returns: Floats, benchmark: Floats | None = None) -> Estimate:
+    """The Sharpe ratio per bar, or its lead over a benchmark's.
 
     The error is by the delta method, as in Ledoit and Wolf (2008), so it allows for fat tails, volatility
     clusters and the correlation of the two.
@@ -94,7 +94,7 @@ def sharpe(returns: Floats, rival: Floats | None = None) -> Estimate:
         value, z = own.mean() / own.std(), (own - own.mean()) / own.std()
         return value + z - value * (z**2 - 1) / 2
 
-    return dated_mean(influence(returns) - (0 if rival is None else influence(rival)))
+    return dated_mean(influence(returns) - (0 if benchmark is None else influence(benchmark)))
 
 
 def drawdown(equity: NDArray[Any]) -> Floats:
@@ -127,12 +127,17 @@ def against_holding(strategy: Account, holding: Account, years: float) -> Answer
         return Answer(question, UNKNOWN, f"It traded for only {len(strategy.returns)} bars.")
     gap, margin = lead.mean * yearly, lead.margin() * yearly
     if max(abs(gap), margin) < 0.005:
-        return Answer(question, NO, "It held much the same positions throughout.")
+        return Answer(question, NO, "It held much the same positions throughout.", False)
     reason = f"After costs its Sharpe ratio was {abs(gap):.2f} {'higher' if gap > 0 else 'lower'}"
     reason += f", give or take {margin:.2f}."
     if lead.p_value >= SIGNIFICANCE:
-        return Answer(question, "Not clearly" if gap > 0 else NO, f"{reason} The gap could be luck.")
-    return Answer(question, YES if gap > 0 else "No, it did worse", reason)
+        return Answer(
+            question,
+            "Not clearly" if gap > 0 else NO,
+            f"{reason} The gap could be luck.",
+            None if gap > 0 else False,
+        )
+    return Answer(question, YES if gap > 0 else "No, it did worse", reason, bool(gap > 0))
 
 
 def _grown(weights: Floats, growth: Floats) -> tuple[Floats, Floats]:

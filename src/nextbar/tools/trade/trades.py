@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from nextbar.data.history import stamped
-from nextbar.evaluate.ledger import open_ledger
 from nextbar.evaluate.plausibility import Plausibility
 from nextbar.evaluate.significance import Dates
 from nextbar.evaluate.verdict import Answer
@@ -19,8 +18,9 @@ from nextbar.support.options import take, validate
 from nextbar.support.phrases import some
 from nextbar.support.serialise import records, write_csv, write_json
 from nextbar.support.writing import write_folder
-from nextbar.tools.score.blame import examine_outside
+from nextbar.targets.losses import move_losses
 from nextbar.tools.score.matching import Forecasts
+from nextbar.tools.score.outside import examine_outside
 from nextbar.tools.score.scorecard import load_forecasts
 from nextbar.tools.tool_options import TradeOptions
 from nextbar.tools.trade.accounts import Account, Market, against_holding, copied_opens, drawdown, performance
@@ -120,8 +120,8 @@ def trade(forecasts: Any, prices: Any, **options: Any) -> Trades:
 
 def _gate(forecasts: Forecasts, model: str) -> Plausibility:
     levels = forecasts.levels[model]
-    ledgers = {
-        name: open_ledger(
+    losses = {
+        name: move_losses(
             own.asset,
             own.origins,
             forecasts.steps,
@@ -130,4 +130,4 @@ def _gate(forecasts: Forecasts, model: str) -> Plausibility:
         )
         for name, own in forecasts.series.items()
     }
-    return examine_outside(ledgers, forecasts)
+    return examine_outside(losses, forecasts)

@@ -1,0 +1,160 @@
+"""All the series at one step, scored and tested together."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from nextbar.evaluate import hits
+from nextbar.evaluate.scores import averages, directions, ratio
+from nextbar.evaluate.significance import Dates, Estimate, Floats, dated_mean, holm
+from nextbar.targets.losses import ForecastLosses, LossesBySeries, all_parts, at_part
+from nextbar.targets.pinball import hindsight_pinball
+
+FEWEST_TO_RANK = 5  # series on one date
+_FIRST_STEP_SHARE = 0.8  # of the chance of a false claim
+_RANKED_AT_ONCE = 500_000
+
+
+class PooledLosses:
+    """Results are arrays with a value for each model, unless they say otherwise."""
+
+    def __init__(self, losses: Sequence[ForecastLosses]) -> None:
+        self.series = losses
+        self.models, self.step, self.ranges = losses[0].models, losses[0].step, losses[0].ranges
+        self.dates = Dates([series.time for series in losses])
+        self.overlap = self.dates.overlap(max(series.overlap for series in losses))
+        self.counts = self.dates.total(np.ones(len(series)) for series in losses)
+        self.forecasts = int(self.counts.sum())
+        self.independent = max(1, len(self.counts) // self.overlap)
+        self.mean_loss = np.array([series.loss.mean(axis=-1, dtype=float) for series in losses])
+
+    @cached_property
+    def averages(self) -> dict[str, Any]:
+        """Losses and widths are geometric means over series; rates are over all the forecasts."""
+        own = [averages(series) for series in self.series]
+        moves = [np.count_nonzero(series.outcome) for series in self.series]
+        pooled = {}
+        for name in max(own, key=len).keys() - {"forecasts"}:
+            values = np.array([np.zeros(len(self.models)) + scores.get(name, 0) for scores in own])
+            if name in ("hit_rate", "base_rate", "brier"):
+                pooled[name] = np.average(values, axis=0, weights=moves)
+            elif name.startswith("coverage"):
+                pooled[name] = np.average(values, axis=0, weights=list(map(len, self.series)))
+            else:
+                pooled[name] = 1 - geometric_mean(1 - values) if name == "r2" else geometric_mean(values)
+        return pooled
+
+    @cached_property
+    def dated_losses(self) -> Floats:
+        """[model date]: pinball losses in units of each series' usual one, so that none dominates."""
+        usual = np.nan_to_num(ratio(1, np.median(self.mean_loss, axis=1)))
+        return self.dates.total(own.loss * scale for own, scale in zip(self.series, usual, strict=True))
+
+    def against(self, baseline: str) -> tuple[Floats, Estimate]:
+        """The pinball loss as a ratio to a baseline's, and the Diebold-Mariano test of the difference."""
+        row, losses = self.models.index(baseline), self.dated_losses
+        test = dated_mean(losses - losses[row], self.overlap, self.counts)
+        return geometric_mean(ratio(self.mean_loss, self.mean_loss[:, [row]])), test
+
+    def against_hindsight(self) -> Floats:
+        """The pinball loss as a ratio to that of the best fixed range for each series."""
+        best = np.array([[hindsight_pinball(series.outcome, series.levels)] for series in self.series])
+        return geometric_mean(ratio(self.mean_loss, best))
+
+    @cached_property
+    def direction(self) -> Estimate:
+        """Pesaran and Timmermann's covariance of call and outcome, within each series: drift earns nothing."""
+
+        def agreement(series: ForecastLosses) -> Floats:
+            moved, calls, signs = directions(series)
+            parts = np.zeros(series.median.shape)
+            if len(signs):
+                parts[:, moved] = hits.agreement(calls, signs)
+            return parts
+
+        moves = self.dates.total(series.outcome != 0 for series in self.series)
+        return dated_mean(self.dates.total(map(agreement, self.series)), self.overlap, moves)
+
+    def hit_rates(self) -> Floats:
+        """Of the first model, and of always calling each series' more common direction."""
+        counts = np.zeros(3)
+        for series in self.series:
+            signs = np.sign(series.outcome)
+            counts += np.sign(series.median[0]) @ signs, abs(signs.sum()), signs @ signs
+        return (1 + ratio(counts[:2], counts[2])) / 2
+
+    def excess_coverage(self, size: int) -> Estimate:
+        """How much more often than promised the first model's range held."""
+        promised = size / 100
+        held = self.dates.total(~series.missed(size)[0] for series in self.series)
+        test = dated_mean(held - promised * self.counts, self.overlap, self.counts)
+        # A range that happens never to be missed shows no variance, but is known no better for that.
+        least = np.sqrt(promised * (1 - promised) * (self.overlap + 1) / 2 / self.forecasts)
+        return test._replace(error=np.maximum(test.error, least))
+
+    def excess_repeats(self, size: int) -> Estimate:
+        """How much more often than promised the first model's range was missed just after a known miss."""
+
+        def pairs(series: ForecastLosses) -> NDArray[np.bool_]:
+            missed, lag = series.missed(size)[0], series.overlap
+            earlier = np.concatenate([np.zeros(lag, bool), missed])[: len(missed)]
+            return np.array([earlier, earlier & missed])
+
+        chances, repeats = self.dates.total(map(pairs, self.series))
+        return dated_mean(repeats - (1 - size / 100) * chances, self.overlap, chances)
+
+    def rank_ic(self) -> Estimate:
+        """The mean over dates of Spearman's correlation, across series, of the first model's median and the outcome."""
+        crowded = self.counts >= FEWEST_TO_RANK
+        row = np.where(crowded, np.cumsum(crowded) - 1, -1)  # the other dates share a spare last row
+        grids = np.full((2, len(self.series), crowded.sum() + 1), np.nan, np.float32)
+        for column, (series, places) in enumerate(zip(self.series, self.dates.places, strict=True)):
+            grids[:, column, row[places]] = series.median[0], series.outcome
+        # A few dates at a time, since ranking takes several times the memory of what is ranked.
+        batches = np.array_split(grids[..., :-1], grids.size // _RANKED_AT_ONCE + 1, axis=-1)
+        return dated_mean(np.concatenate([_spearman(*batch) for batch in batches]), self.overlap)
+
+
+def _spearman(first: NDArray[Any], second: NDArray[Any]) -> Floats:
+    """Of each column; zero where one side is all ties."""
+    middle = (np.count_nonzero(~np.isnan(first), axis=0) + 1) / 2
+    a, b = (np.nan_to_num(pd.DataFrame(own).rank().to_numpy() - middle) for own in (first, second))
+    return np.nan_to_num(ratio((a * b).sum(axis=0), np.linalg.norm(a, axis=0) * np.linalg.norm(b, axis=0)))
+
+
+def pools(
+    losses: LossesBySeries, chosen: Mapping[str, NDArray[np.bool_]] | None = None
+) -> list[PooledLosses]:
+    """One for each step that has outcomes, shortest first."""
+    return list(each_pool(losses, chosen))
+
+
+def each_pool(
+    losses: LossesBySeries, chosen: Mapping[str, NDArray[np.bool_]] | None = None
+) -> Iterator[PooledLosses]:
+    """One at a time, since choosing origins copies them."""
+    cut = (at_part(losses, step, chosen) for step in all_parts(losses))
+    # A price that never moved, such as cash, has losses that are only rounding, and would swamp the others.
+    return (
+        PooledLosses([one for one in own.values() if one.outcome.any()] or list(own.values()))
+        for own in cut
+        if own
+    )
+
+
+def across_steps(p_values: ArrayLike) -> Floats:
+    """Correct for testing at every step. The shortest has the most evidence, so it is given the most weight."""
+    p = np.asarray(p_values)
+    others = len(p) - 1
+    return holm(p, [_FIRST_STEP_SHARE, *np.full(others, (1 - _FIRST_STEP_SHARE) / max(others, 1))])
+
+
+def geometric_mean(values: NDArray[Any]) -> Any:
+    """Over the first axis, of the values above zero: a price that never moves says nothing of a forecast."""
+    usable = values > 0
+    means = np.exp(ratio(np.log(np.where(usable, values, 1)).sum(axis=0), usable.sum(axis=0)))
+    return np.where((values == 0).all(axis=0), 0, means)[()]

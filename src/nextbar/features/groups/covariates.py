@@ -1,0 +1,185 @@
+"""Outside series, joined to each bar as of when their values were published."""
+
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextbar.data.prices import Prices
+from nextbar.data.reader import load_as_given
+from nextbar.data.vocabulary import fold
+from nextbar.features.asset import Asset
+from nextbar.features.groups.drivers import driver_columns
+from nextbar.features.groups.view import Columns, Group, View
+from nextbar.features.timescales import TIMESCALES
+from nextbar.features.timing import SHARED_BARS, Flags, calendar_hash, innovations, out_of_step
+from nextbar.features.trailing import Floats
+from nextbar.settings import Settings
+from nextbar.support.errors import InputError
+from nextbar.support.phrases import format_times, some
+
+logger = logging.getLogger(__name__)
+
+MOST_COVARIATES = 50
+_HOUR = np.timedelta64(3600, "s")
+_DAY = 24 * _HOUR
+_MONTHS = {"monthly": 1, "quarterly": 3, "yearly": 12}
+_USUAL_LAGS = {"weekly": 7, "monthly": 60, "quarterly": 90, "yearly": 180}  # days from a period's end
+
+
+@dataclass(frozen=True, eq=False)
+class Covariate:
+    asset: Asset
+    bar: np.timedelta64  # the usual gap between its values
+    zoned: bool  # whether its times, and the prices', are both true instants
+    file: str = ""  # its name without endings, by which users may call it
+    lag: float | None = None  # days, in place of the cautious default
+    what_if: float = 0.0  # added to the value that is known at the last bar
+
+    def as_known(self, prices: Asset) -> Floats:
+        """The latest published value at each of these bars; NaN before the first."""
+        time = prices.history.time
+        latest = self._published(prices).searchsorted(time, side="right") - 1
+        latest = np.where(self.simultaneous(prices), self._same_time(time), latest)
+        return np.append(self.asset.level, np.nan)[latest]
+
+    def simultaneous(self, prices: Asset) -> Flags:
+        """[bar]: whether its value with the same timestamp is shown to be known by then."""
+        time, theirs, timescale = prices.history.time, self.asset.history.time, prices.timescale
+        if (
+            self.lag is not None
+            or not timescale.daily_or_faster
+            or timescale.unit != self.asset.timescale.unit
+        ):
+            return np.zeros(len(time), bool)
+        same = self._same_time(time)
+        shared = calendar_hash(time, SHARED_BARS, 0) == calendar_hash(theirs, SHARED_BARS, 1)[same]
+        moves = np.where(theirs[same] == time, innovations(self.asset.level)[same], np.nan)
+        unknown_clock = timescale.unit == "intraday" and not self.zoned
+        return shared & ~out_of_step(innovations(prices.level), moves, time, unknown_clock)
+
+    @property
+    def usual_delay(self) -> str:
+        """In words."""
+        unit = self.asset.timescale.unit
+        if unit in _USUAL_LAGS:
+            return f"{_USUAL_LAGS[unit]} days after each period ends"
+        return "from the end of each bar" if unit == "intraday" and self.zoned else "a day late"
+
+    @property
+    def group(self) -> Group:
+        return Group(self._columns, vouched=self.lag is not None)
+
+    def _columns(self, view: View) -> Columns:
+        values = self.as_known(view.asset)
+        values[-1] += self.what_if * self.asset.shares[-1]
+        return driver_columns(values, view.timescale)
+
+    def _same_time(self, time: NDArray[np.datetime64]) -> NDArray[np.intp]:
+        return self.asset.history.time.searchsorted(time).clip(max=len(self.asset) - 1)
+
+    def _published(self, prices: Asset) -> NDArray[np.datetime64]:
+        time, unit, target = self.asset.history.time, self.asset.timescale.unit, prices.timescale
+        if unit in _MONTHS:
+            months = time.astype("datetime64[M]").astype(np.int64)
+            period_ends = months - months % _MONTHS[unit] + _MONTHS[unit]
+            time = period_ends.astype("datetime64[M]").astype(time.dtype)
+        elif unit == "weekly":
+            time = time + 7 * _DAY  # a week may be dated by its start
+        elif unit == "intraday" and (self.lag is None or self.bar != prices.seasonality.schedule.bar):
+            time = (
+                time + self.bar
+            )  # and so may a bar; with a lag, bars of one length are taken to end together
+        if self.lag is not None or unit in _USUAL_LAGS:
+            days = _USUAL_LAGS[unit] if self.lag is None else self.lag
+            return time + np.timedelta64(round(86_400 * days), "s")
+        if unit == "intraday":
+            return time if self.zoned or target.unit != "intraday" else time + _DAY
+        # A day's close anywhere on Earth is past by nine the next morning on any market's clock.
+        return time + _DAY + (9 * _HOUR if target.unit == "intraday" else 0 * _HOUR)
+
+
+def load_covariates(prices: Prices, settings: Settings) -> dict[str, Covariate]:
+    covariates, times = read_covariates(settings), [history.time[[0, -1]] for history in prices.histories]
+    first, last = np.min(times), np.max(times)
+    for text in sorted(settings.lag, key=lambda text: "=" in text):
+        if not column_lags(prices, [text]) or fold(text.rpartition("=")[0]) in map(fold, covariates):
+            for name in amounts(text, covariates, "--lag"):
+                covariates[name] = replace(covariates[name], lag=_days(text))
+    for name, covariate in covariates.items():
+        span = covariate.asset.history.time[[0, -1]]
+        start, end = format_times(span)
+        if span[0] > last or span[1] < first:
+            logger.info(
+                f"The covariate {name} runs from {start} to {end}, outside the prices, and has no effect."
+            )
+        elif last - span[1] > 4 * max(covariate.bar, prices.frequency.step, 2 * _DAY):
+            logger.info(f"The covariate {name} ends on {end}, and is held at that value afterwards.")
+        covariates[name] = replace(covariate, zoned=covariate.zoned and bool(prices.timezone))
+    return covariates
+
+
+def read_covariates(settings: Settings) -> dict[str, Covariate]:
+    covariates: dict[str, Covariate] = {}
+    for source in settings.covariates:
+        outside = load_as_given(source)
+        file = Path(source).name.partition(".")[0] if isinstance(source, str | PathLike) else ""
+        if len(covariates) + len(outside.histories) > MOST_COVARIATES:
+            raise InputError(
+                f"--with gives more than {MOST_COVARIATES} series.\nKeep only the columns that matter."
+            )
+        for history in outside.histories:
+            name, frequency = history.name, outside.frequencies[history.name]
+            name = (file or name) if name in covariates else name
+            if name in covariates:
+                raise InputError(f"two covariates are called {name}.\nRename a file or a column.")
+            asset = Asset.of(history, TIMESCALES[frequency.unit])
+            covariates[name] = Covariate(asset, frequency.step, bool(outside.timezone), file)
+    return covariates
+
+
+def amounts(text: str, covariates: Mapping[str, Covariate], flag: str) -> dict[str, float]:
+    """Read `NAME=1.5`, with a covariate's name or its file's, or a bare `1.5`. `5%` is of the latest value."""
+    wanted, _, amount = text.rpartition("=")
+    names = [
+        name for name in covariates if not wanted or fold(wanted) in (fold(name), fold(covariates[name].file))
+    ]
+    if not names:
+        choices = (
+            f"They are {some(list(covariates), most=10)}." if covariates else "Add one with --with FILE."
+        )
+        raise InputError(f"{flag} {text} names no covariate.\n{choices}")
+    if len(names) > 1 and flag == "--what-if":
+        raise InputError(
+            f"--what-if {text} could mean {some(names)}.\nName one, as in --what-if {names[0]}={amount}."
+        )
+    try:
+        number = float(amount.removesuffix("%"))
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise InputError(f"{flag} cannot be {text!r}.\nWrite a number, or NAME=NUMBER.")
+    units = {
+        name: abs(covariates[name].asset.history.close[-1]) / 100 if amount.endswith("%") else 1
+        for name in names
+    }
+    return {name: number * unit for name, unit in units.items()}
+
+
+def column_lags(prices: Prices, lags: Sequence[str]) -> dict[str, float]:
+    columns = {fold(column): column for bars in prices.bars.values() for column in bars.values}
+    return {columns[name]: _days(text) for text in lags if (name := fold(text.rpartition("=")[0])) in columns}
+
+
+def _days(text: str) -> float:
+    try:
+        if 0 <= (days := float(text.rpartition("=")[2])) <= 3650:
+            return days
+    except ValueError:
+        pass
+    raise InputError(f"--lag cannot be {text!r}.\nGive from 0 to 3650 days.")

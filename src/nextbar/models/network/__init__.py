@@ -1,0 +1,1 @@
+"""The recurrent networks: an ensemble, the linear mean beside it, and their training."""

@@ -1,0 +1,224 @@
+"""Train an ensemble on every fold, with all the folds' members as one population."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from nextbar.engine.optimisers import Optimiser, one_cycle
+from nextbar.engine.population import Population, affine, random_stream
+from nextbar.engine.recurrence import reversed_in_time
+from nextbar.engine.sampling import Batch, Rows, Windows
+from nextbar.engine.state_dict import to_state_dict
+from nextbar.engine.stopping import EarlyStopping, StopRule, after
+from nextbar.engine.tensorboard import TensorBoardLogger, run_name, unseen
+from nextbar.engine.threads import map_groups
+from nextbar.engine.training import Trained, evaluate, train
+from nextbar.features.labels import Labels
+from nextbar.features.panel import Panel, all_times
+from nextbar.models.network.ensemble import WINDOWS_AT_ONCE, Ensemble
+from nextbar.models.network.linear_mean import LinearMean
+from nextbar.models.protocol import Fold, State
+from nextbar.support.errors import InputError
+from nextbar.support.parallel import on_cluster, spread
+from nextbar.support.progress import track
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TrainingSettings:
+    """Chosen on the development periods of `benchmarks/accuracy.py`."""
+
+    # Training lasts longer, and moves faster, with the number of bars to learn from: (bars, value).
+    iterations: tuple[tuple[int, float], ...] = ((700, 20), (5000, 52), (20_000, 150), (250_000, 500))
+    learning_rates: tuple[tuple[int, float], ...] = ((20_000, 0.005), (100_000, 0.02))
+    held_out: float = 0.15  # of a fold's dates, when stopping early
+
+
+TRAINING = TrainingSettings()
+_MOST_GIGABYTES = 8
+
+
+class TrainingTask(NamedTuple):
+    """An ensemble and what it learns: the part of the labels that each fold's linear mean leaves."""
+
+    ensemble: Ensemble
+    labels: Labels  # a row for each of the panel's
+    linear_means: Sequence[LinearMean]  # by fold
+    initial_constants: Sequence[NDArray[Any]] = ()  # by fold, of the head; zeros by default
+
+
+class FoldData(NamedTuple):
+    """What one fold's members learn from."""
+
+    fold: Fold
+    number: int
+    cutoff: int  # of the training labels: before the fold's own where some are held out
+    ends: NDArray[np.int64]  # the rows on which a training window may end
+    held_out: NDArray[np.int64]  # the rows on which the windows that stop it early end
+    iterations: int
+    learning_rate: float
+
+
+def train_ensemble(task: TrainingTask, panel: Panel, folds: Sequence[Fold]) -> list[State]:
+    """One state per fold. On a cluster each fold is a job of its own."""
+    _check_memory(task.ensemble, len(folds))
+    numbered = list(enumerate(folds))
+    if not on_cluster():
+        return _train_folds(panel, task, numbered)
+    advance, states = track("Training networks", len(folds)), []
+    for fitted in spread(_train_folds, [panel, task], ([fold] for fold in numbered)):
+        states += fitted
+        advance(1)
+    return states
+
+
+def _train_folds(panel: Panel, task: TrainingTask, folds: Sequence[tuple[int, Fold]]) -> list[State]:
+    ensemble = task.ensemble
+    shared, *extra = (inputs.values for inputs in ensemble.inputs(panel))
+    values = np.hstack([shared, *extra]) if extra else shared
+    windows = ensemble.windows(Rows(values, *task.labels, np.array(list(panel.starts.values()))))
+    logs = TensorBoardLogger(
+        ensemble.settings.tensorboard,
+        ensemble.name.rstrip("/") or "nextbar",
+        list(panel.series),
+        ensemble.head.predict,
+    )
+    data = [_fold_data(ensemble, panel, fold, number) for number, fold in folds]
+    advance = track("Training networks", ensemble.members * sum(fold.iterations for fold in data))
+
+    def work(group: Sequence[tuple[FoldData, int]]) -> list[Trained]:
+        trained = _train_members(task, windows, logs, group)
+        advance(sum(fold.iterations for fold, _ in group))
+        return trained
+
+    size = ensemble.architecture.group_size(
+        ensemble.window, ensemble.settings.batch, torch.device(windows.device)
+    )
+    trained = iter(
+        map_groups(work, [(fold, member) for fold in data for member in range(ensemble.members)], size)
+    )
+    return [_state(ensemble, panel, fold, [next(trained) for _ in range(ensemble.members)]) for fold in data]
+
+
+def _fold_data(ensemble: Ensemble, panel: Panel, fold: Fold, number: int) -> FoldData:
+    settings, cutoff = ensemble.settings, fold.cutoff
+    if settings.patience:
+        times = all_times([panel.series[name].history.time for name in fold.series])
+        cutoff = times[int(times.searchsorted(fold.cutoff) * (1 - TRAINING.held_out))]
+    reach = 0 if settings.bidirectional else ensemble.window - 1
+    ends, held_out, bars = {}, {}, 0
+    for name in fold.series:
+        known = panel.series[name].known_by(cutoff)
+        # Drawing past both ends and clipping gives the newest bars as many windows as any others.
+        ends[name] = np.arange(known + reach // 2 if known else 0).clip(min(reach, known - 1), known - 1)
+        held_out[name] = np.arange(known, panel.series[name].known_by(fold.cutoff))
+        bars += known
+
+    def by_size(table: tuple[tuple[int, float], ...]) -> float:
+        sizes, values = np.transpose(table)
+        return float(np.interp(bars**0.5, np.sqrt(sizes), values))
+
+    rows = panel.rows(held_out)
+    return FoldData(
+        fold,
+        number,
+        cutoff=int(cutoff.astype(np.int64)),
+        ends=panel.rows(ends),
+        held_out=rows[np.linspace(0, len(rows) - 1, WINDOWS_AT_ONCE).astype(int)] if len(rows) else rows,
+        iterations=settings.iterations or int(by_size(TRAINING.iterations)),
+        learning_rate=settings.learning_rate or by_size(TRAINING.learning_rates),
+    )
+
+
+def _train_members(
+    task: TrainingTask, windows: Windows, logs: TensorBoardLogger, members: Sequence[tuple[FoldData, int]]
+) -> list[Trained]:
+    """AdamW on random windows, with a one-cycle learning rate. Labels known after a member's cut-off are hidden."""
+    ensemble, settings, folds = task.ensemble, task.ensemble.settings, [fold for fold, _ in members]
+    cutoffs, iterations = np.array([(fold.cutoff, fold.iterations) for fold in folds]).T
+    # Keyed by nothing that depends on a member's companions.
+    streams = [
+        random_stream(settings.seed, int(data.fold.cutoff.astype(np.int64)), member, *ensemble.name.encode())
+        for data, member in members
+    ]
+    population = Population.initial(ensemble.architecture, streams, windows.device)
+    for constants, fold in zip(population.parts["constants"].detach(), folds, strict=True):
+        if task.initial_constants:
+            constants.copy_(torch.from_numpy(task.initial_constants[fold.number]).view_as(constants))
+
+    residuals = _residuals([task.linear_means[fold.number] for fold in folds], windows.device)
+    batches = map(residuals, windows.random([fold.ends for fold in folds], cutoffs, streams, settings.batch))
+    schedule = one_cycle([fold.learning_rate for fold in folds], iterations)
+    optimiser = Optimiser("adam", schedule, clip=1, weight_decay=settings.weight_decay)
+    stop = _early_stopping(ensemble, windows, folds, residuals) if settings.patience else after(iterations)
+    runs = [run_name(data.fold.cutoff, member) for data, member in members]
+    with logs.watching(runs, iterations.max(), lambda: residuals(unseen(windows, cutoffs))) as observers:
+        return train(population, batches, ensemble.head.loss, optimiser, stop, streams, observers)
+
+
+def _residuals(means: Sequence[LinearMean], device: torch.device | str) -> Callable[[Batch], Batch]:
+    """Turns each member's targets into what its linear mean leaves unexplained, in units of its spread."""
+    slopes, spreads = (torch.from_numpy(np.stack(part)).to(device) for part in zip(*means, strict=True))
+
+    def subtract(batch: Batch) -> Batch:
+        inputs = batch.inputs
+        if batch.targets.shape[1] < inputs.shape[1]:  # only the last step has a target
+            inputs = reversed_in_time(inputs, batch.lengths)[:, :1]
+        batch.targets.sub_(affine(inputs, slopes)).div_(spreads[:, None, None])
+        return batch
+
+    return subtract
+
+
+def _early_stopping(
+    ensemble: Ensemble, windows: Windows, folds: Sequence[FoldData], residuals: Callable[[Batch], Batch]
+) -> StopRule:
+    """Judged on the labels that became known between the training cut-off and the fold's."""
+    whole, ends = replace(windows, burn_in=0), np.stack([data.held_out for data in folds])
+    batch = residuals(whole.ending_at(ends, np.array([data.fold.cutoff for data in folds]).astype(np.int64)))
+    trained_on = ~whole.ending_at(ends, np.array([data.cutoff for data in folds])).targets.isnan()
+    batch.targets[trained_on] = torch.nan
+    iterations, patience = [data.iterations for data in folds], ensemble.settings.patience
+    return EarlyStopping(
+        lambda population: evaluate(population, batch, ensemble.head.loss), iterations, patience
+    )
+
+
+def _state(ensemble: Ensemble, panel: Panel, data: FoldData, members: list[Trained]) -> State:
+    sound, date = [member for member in members if not member.diverged], data.fold.cutoff.astype("M8[D]")
+    if not sound:
+        raise InputError(f"every network diverged in the fit up to {date}.\nLower --learning-rate.")
+    if diverged := len(members) - len(sound):
+        logger.info(f"{diverged} of the networks fitted up to {date} diverged and are left out.")
+    places = {name: place for place, name in enumerate(panel.series)}
+    rows, shortest = (
+        np.array([places[name] for name in data.fold.series]),
+        min(len(one.losses) for one in sound),
+    )
+    first_time = np.hstack([inputs.first_time[rows] for inputs in ensemble.inputs(panel)])
+    return to_state_dict(ensemble.architecture, np.stack([member.weights for member in sound])) | {
+        "embedding_rows": rows,
+        # An input that was always zero, such as a column that starts late, still has its random weights.
+        "trained_inputs": (first_time < np.datetime64(data.cutoff, "us")).any(axis=0),
+        "training_loss": np.mean([member.losses[:shortest] for member in sound], axis=0),
+    }
+
+
+def _check_memory(ensemble: Ensemble, folds: int) -> None:
+    architecture, networks = ensemble.architecture, folds * ensemble.members
+    weights = sum(rows * columns for rows, columns in architecture.shapes.values())
+    needed = 4 * (
+        (2 * networks + 4) * weights + architecture.activations(ensemble.window, ensemble.settings.batch)
+    )
+    if needed > _MOST_GIGABYTES * 1e9:
+        raise InputError(
+            f"training {networks:,} networks of this size needs {needed / 1e9:,.0f} GB of memory; "
+            f"the limit is {_MOST_GIGABYTES}.\n"
+            "Lower --hidden, --layers, --members, --window or --batch, or refit less often."
+        )

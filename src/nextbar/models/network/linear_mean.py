@@ -1,0 +1,153 @@
+"""The centre of the forecast: a linear regression on the inputs, beside the recurrent networks.
+
+Left free, a network moves the centre to fit noise. So the centre is solved before the networks train. Slow
+series get a ridge regression on every directional input. Faster ones get forward stepwise selection, which
+keeps only inputs whose effect is beyond doubt: for most prices, none.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from nextbar.engine.population import affine
+from nextbar.features.labels import Labels
+from nextbar.features.panel import Panel
+from nextbar.features.trailing import Floats
+from nextbar.models.protocol import Fold, State
+
+
+@dataclass(frozen=True)
+class LinearMeanSettings:
+    """Chosen on the development periods of `benchmarks/accuracy.py`, and checked by `benchmarks/verdict.py`."""
+
+    bars: int = 3000  # of each series
+    most_rows: int = 150_000
+    extreme: float = 4.0  # standardised moves are cut to this
+    # Stepwise selection.
+    halflife: float = 500  # bars; what moved fast markets long ago no longer does
+    t_to_enter: float = 3.6
+    t_by_luck: float = 2.5  # the part that is shrunk away
+    most_inputs: int = 5
+    # Ridge regression.
+    penalty: float = 10.0  # in dates' worth of evidence for a slope of zero, at one step
+    # The spread of the residuals.
+    typical_size: float = 0.78  # the mean absolute value of the networks' untrained quantiles
+    prior_count: float = 10.0  # separate outcomes before it is trusted as much as that of the step before
+    growth: float = (
+        0.22  # with momentum it grows by this further power of the step, until the data says otherwise
+    )
+
+
+LINEAR_MEAN = LinearMeanSettings()
+
+
+class LinearMean(NamedTuple):
+    slopes: NDArray[np.float32]  # [input+1 label]; the last row is the intercept
+    spreads: NDArray[np.float32]  # [label]: the size of the residuals
+
+    @classmethod
+    def of(cls, state: State) -> "LinearMean":
+        return cls(state["slopes"], state["spreads"])
+
+    def centres(self, inputs: NDArray[np.float32]) -> NDArray[np.float32]:
+        """[origin label]"""
+        return affine(torch.from_numpy(inputs)[None, None], torch.from_numpy(self.slopes)[None])[0, 0].numpy()
+
+    def restore(self, quantiles: NDArray[np.float32], inputs: NDArray[np.float32]) -> NDArray[np.float32]:
+        """From the networks' quantiles [origin label level] of the residuals, to those of the labels."""
+        return self.centres(inputs)[..., None] + quantiles * self.spreads[:, None]
+
+    def select(self, labels: list[int]) -> "LinearMean":
+        return LinearMean(self.slopes[:, labels], self.spreads[labels])
+
+
+def fit_linear_mean(panel: Panel, labels: Labels, fold: Fold, steps: Sequence[int]) -> LinearMean:
+    """The first labels are the moves at `steps`. Any others pass through unchanged."""
+    inputs, timescale = panel.inputs, panel.timescale
+    rows, age, sizes = _recent_rows(panel, fold)
+    columns = np.append(np.flatnonzero(inputs.directional), len(inputs.directional))
+    x = np.column_stack([inputs.values[rows][:, inputs.directional], np.ones(len(rows), np.float32)])
+    slopes = np.zeros((len(inputs.directional) + 1, labels.values.shape[1]), np.float32)
+    spreads, expected, previous = np.ones(labels.values.shape[1], np.float32), 1.0, 1
+    for label, step in enumerate(steps):
+        y = labels.values[rows, label].astype(float)
+        usable = np.isfinite(y) & (labels.known[rows, label] <= fold.cutoff.astype(np.int64))
+        if not usable.any():
+            continue
+        known, y, ages = x[usable], y[usable] - timescale.drift * step**0.5, age[usable]
+        dates = len(np.unique(ages))
+        if timescale.slow:
+            # Wild times and wild series make most of the error, so they count for more.
+            emphasis = (sizes[usable] / sizes[usable].mean()).clip(0.2, 4) ** 2
+            fitted = _ridge(known, y, emphasis, LINEAR_MEAN.penalty * step * (len(y) / dates) ** 0.75)
+        else:
+            fitted = _forward_stepwise(
+                known,
+                y.clip(-LINEAR_MEAN.extreme, LINEAR_MEAN.extreme),
+                0.5 ** (ages / LINEAR_MEAN.halflife),
+                ages // (2 * step - 1),
+            )
+        slopes[columns, label] = fitted
+        expected *= (step / previous) ** (LINEAR_MEAN.growth * timescale.slow)
+        size = (
+            np.abs(y - known @ fitted).clip(0, 2 * LINEAR_MEAN.extreme * expected).mean()
+            / LINEAR_MEAN.typical_size
+        )
+        outcomes = np.sqrt(dates * len(y)) / step
+        spreads[label] = (outcomes * size + LINEAR_MEAN.prior_count * expected) / (
+            outcomes + LINEAR_MEAN.prior_count
+        )
+        expected, previous = spreads[label], step
+    return LinearMean(slopes, spreads)
+
+
+def _recent_rows(panel: Panel, fold: Fold) -> list[NDArray[Any]]:
+    """Rows up to the cut-off, newest first; how many of the panel's dates before it each lies; its volatility."""
+    now, parts = int(panel.times.searchsorted(fold.cutoff)), []
+    stride = math.ceil(len(fold.series) * min(now + 1, LINEAR_MEAN.bars) / LINEAR_MEAN.most_rows)
+    for name in fold.series[::stride]:
+        asset = panel.series[name]
+        bars = np.arange(asset.known_by(fold.cutoff))[-LINEAR_MEAN.bars :]
+        ages = now - panel.times.searchsorted(asset.history.time[bars])
+        parts.append((panel.starts[name] + bars, ages, asset.recent_volatility[bars]))
+    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    order = columns[1].argsort(kind="stable")
+    return [column[order] for column in columns]
+
+
+def _ridge(inputs: NDArray[np.float32], y: Floats, emphasis: Floats, penalty: float) -> Floats:
+    """With Huber's weights, and no intercept: a trend must show in the recent moves to be continued."""
+    x, weights = inputs[:, :-1].astype(float), emphasis / np.maximum(1, np.abs(y) / 20)
+    for _ in range(3):
+        slopes = np.linalg.solve((x.T * weights) @ x + penalty * np.eye(x.shape[1]), (x.T * weights) @ y)
+        weights = emphasis / np.maximum(1, np.abs(y - x @ slopes))
+    return np.append(slopes, 0)
+
+
+def _forward_stepwise(
+    x: NDArray[np.float32], y: Floats, weights: Floats, period: NDArray[np.int64]
+) -> Floats:
+    """Add inputs one by one. Rows of one period, which overlap or share a market, count as one outcome."""
+    firsts = np.flatnonzero(np.diff(period, prepend=-1))
+    chosen: list[int] = []
+    shrinkage: list[float] = []
+    slopes, residuals = np.zeros(x.shape[1]), y
+    while len(chosen) < LINEAR_MEAN.most_inputs:
+        evidence = np.add.reduceat(x * (weights * residuals).astype(np.float32)[:, None], firsts).astype(
+            float
+        )
+        t_statistics = np.abs(evidence.sum(axis=0)) / np.sqrt((evidence**2).sum(axis=0) + 1e-12)
+        if t_statistics.max() < LINEAR_MEAN.t_to_enter:
+            break
+        chosen.append(int(t_statistics.argmax()))
+        shrinkage.append(1 - (LINEAR_MEAN.t_by_luck / t_statistics.max()) ** 2)
+        root = np.sqrt(weights)
+        slopes[chosen] = np.linalg.lstsq(x[:, chosen] * root[:, None], y * root)[0]
+        residuals = y - x[:, chosen] @ slopes[chosen]
+    slopes[chosen] *= shrinkage
+    return slopes

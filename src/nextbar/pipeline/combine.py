@@ -1,0 +1,273 @@
+"""The forecast that the user is given: a weighted average of the models' quantiles, then calibrated.
+
+Two textbook methods run side by side, for each series and step. Both use an outcome only from the bar when
+it arrives.
+
+- Exponentially weighted forecast combination (Cesa-Bianchi and Lugosi, 2006): a model's weight is its prior
+  times exp(-regret), and its regret is its recent loss beyond the combination's.
+- Online quantile calibration, as in adaptive conformal inference (Gibbs and Candès, 2021): each miss widens
+  a range and each hit narrows it, in the proportion that balances at the promised rate.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from nextbar.features.panel import Panel
+from nextbar.features.volatility import VolatilityForecast
+from nextbar.models.protocol import COMBINED, Forecasts, Model, between_steps
+from nextbar.pipeline.walk_forward import Block
+from nextbar.support.jit import dense_floats, kernel
+from nextbar.targets.target import Target
+
+
+class CombinerSettings(NamedTuple):
+    """Chosen on the development periods of `benchmarks/accuracy.py`. Counts are of outcomes one bar ahead."""
+
+    loss_memory: float
+    calibration_memory: float
+    prior_count: float  # the calibration's starting evidence that all is well
+    learning_rate: float = 0.1  # the log weight that a model loses for each average loss
+    overlap_power: float = 0.75  # of the step: outcomes of a long one overlap, so each is less evidence
+    largest_regret: float = 7.0  # against the leader, so that a model that is out of favour can soon return
+    widest_model: float = 2.5  # times the reach of the trusted models' quantiles, before one loses weight
+    largest_widening: float = 1.5  # of a range, in logs
+
+
+FAST, SLOW = CombinerSettings(1500.0, 1000.0, 400.0), CombinerSettings(150.0, 100.0, 20.0)
+# The lower level of each calibrated range, and how fast its misses fall as its log width grows.
+CALIBRATED = ((0.3, 0.37), (0.1, 0.41), (0.025, 0.17))
+
+
+@dataclass(frozen=True)
+class Combination:
+    """How one target is forecast. Without `settings` the weights stay at their priors, uncalibrated."""
+
+    target: Target
+    models: tuple[Model, ...]
+    priors: tuple[float, ...]
+    settings: CombinerSettings | None
+    calibrated: tuple[tuple[float, float], ...]
+
+    @classmethod
+    def of(cls, target: Target, weighted: Sequence[tuple[Model, float]], slow: bool) -> "Combination":
+        models, priors = zip(*weighted, strict=True)
+        settings = (SLOW if slow else FAST) if target.adaptive else None
+        return cls(
+            target, models, priors, settings, tuple(pair for pair in CALIBRATED if pair[0] in target.levels)
+        )
+
+
+class CombinerState(NamedTuple):
+    """One series', updated in place."""
+
+    issued: NDArray[np.int64]  # [1]: forecasts so far
+    regret: NDArray[np.float64]  # [step model], in mean losses
+    mean_loss: NDArray[np.float64]  # [step]
+    widening: NDArray[np.float64]  # [step range], in logs
+    pending: NDArray[
+        np.float32
+    ]  # [bar step model+1 level]: a ring of the latest forecasts, the combined last
+
+
+class Combiner:
+    """Give it each series' origins in order and without gaps."""
+
+    def __init__(self, combination: Combination, states: Mapping[str, CombinerState] | None = None) -> None:
+        self.combination, self.states = combination, dict(states or {})
+
+    def state(self, name: str) -> CombinerState:
+        if name not in self.states:
+            self.states[name] = self._initial_state(self.combination.target.steps)
+        return self.states[name]
+
+    def combine(self, block: Block, panel: Panel) -> Block:
+        """The block with the combined forecast in front of its models'."""
+        each = [
+            self.update(panel.volatility[name], bars, forecasts)
+            for name, bars, forecasts in block.by_series()
+        ]
+        return replace(block, forecasts={COMBINED: np.concatenate(each), **block.forecasts})
+
+    def update(
+        self, volatility: VolatilityForecast, origins: NDArray[np.int64], forecasts: Mapping[str, Forecasts]
+    ) -> Forecasts:
+        """Take in the outcomes that arrive at each origin, then combine that origin's forecasts."""
+        combination, asset, steps = self.combination, volatility.asset, self.combination.target.steps
+        if not combination.settings:
+            weighted = zip(combination.models, combination.priors, strict=True)
+            return np.sum([prior * forecasts[model.name] for model, prior in weighted], axis=0)
+        first = max(origins[0] - max(steps), 0)
+        outcomes, _ = combination.target.outcomes(volatility, np.arange(first, origins[-1] + 1))
+        arrived = np.take_along_axis(outcomes, (origins[:, None] - steps - first).clip(0), axis=0)
+        arrived = np.where(asset.halted[origins, None], np.nan, arrived)
+        return self._run(self.state(asset.history.name), steps, arrived, forecasts)
+
+    def at_other_steps(
+        self, name: str, steps: Sequence[int], forecasts: Mapping[str, Forecasts]
+    ) -> Forecasts:
+        """Combine the latest origin's forecasts at steps that have no state, by interpolating between those that do."""
+        known, state, blank = (
+            self.combination.target.steps,
+            self.states[name],
+            self._initial_state([1] * len(steps)),
+        )
+        blank.regret[:] = between_steps(state.regret[None], known, steps)[0]
+        blank.widening[:] = between_steps(state.widening[None], known, steps)[0]
+        return self._run(blank, steps, np.zeros((1, len(steps))), forecasts)
+
+    def _initial_state(self, steps: Sequence[int]) -> CombinerState:
+        count, models, ranges = len(steps), len(self.combination.models), len(self.combination.calibrated)
+        pending = np.zeros((max(steps), count, models + 1, len(self.combination.target.levels)), np.float32)
+        return CombinerState(
+            np.zeros(1, np.int64),
+            np.zeros((count, models)),
+            np.zeros(count),
+            np.zeros((count, ranges)),
+            pending,
+        )
+
+    def _run(
+        self,
+        state: CombinerState,
+        steps: Sequence[int],
+        arrived: NDArray[Any],
+        forecasts: Mapping[str, Forecasts],
+    ) -> Forecasts:
+        combination = self.combination
+        stacked = np.stack([forecasts[model.name] for model in combination.models], axis=2, dtype=np.float32)
+        arrays = np.array(steps), np.ascontiguousarray(arrived, float), np.ascontiguousarray(stacked)
+        ranges = _ranges(combination.target.levels, combination.calibrated)
+        return _combine(*state, *arrays, np.log(combination.priors), *ranges, combination.settings)
+
+
+@cache
+def _ranges(levels: tuple[float, ...], calibrated: tuple[tuple[float, float], ...]) -> tuple[Any, ...]:
+    """The levels; each range's lower position and sensitivity; and [level range], how the others follow those."""
+    lows, sensitivities = np.transpose(calibrated)
+    following = [np.interp(np.abs(np.array(levels) - 0.5), 0.5 - lows, row) for row in np.eye(len(lows))]
+    return np.array(levels), np.searchsorted(levels, lows), sensitivities.copy(), np.stack(following, axis=1)
+
+
+_VECTOR, _MATRIX, _INTEGERS = numba.float64[::1], numba.float64[:, ::1], numba.int64[::1]
+_inner = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+
+
+@kernel(
+    *(_INTEGERS, _MATRIX, _VECTOR, _MATRIX, dense_floats(4)),
+    *(_INTEGERS, _MATRIX, dense_floats(4), _VECTOR),
+    *(_VECTOR, _INTEGERS, _VECTOR, _MATRIX, numba.typeof(FAST)),
+)
+def _combine(
+    issued: Any, regret: Any, mean_loss: Any, widening: Any, pending: Any,
+    steps: Any, arrived: Any, forecasts: Any, log_priors: Any,
+    levels: Any, lows: Any, sensitivities: Any, following: Any, settings: Any,
+) -> Any:  # fmt: skip
+    """At each origin and step: learn from the forecast that is due, then weigh the models and average them."""
+    models = len(log_priors)
+    combined = np.empty((len(forecasts), len(steps), len(levels)), np.float32)
+    losses, weights, reach, factors = (
+        np.empty(models + 1),
+        np.empty(models),
+        np.empty(models),
+        np.empty(len(lows)),
+    )
+    for origin in range(len(forecasts)):
+        for s in range(len(steps)):
+            settled, outcome = issued[0] - steps[s] + 1, arrived[origin, s]
+            if settled > 0 and not math.isnan(outcome):
+                due, overlap = pending[(settled - 1) % len(pending), s], steps[s] ** settings.overlap_power
+                _pinball(due, outcome, levels, losses)
+                mean_loss[s] += (losses[models] - mean_loss[s]) / min(settled, settings.loss_memory / 4)
+                for m in range(models):
+                    excess = min(max((losses[m] - losses[models]) / (mean_loss[s] + 1e-12), -3.0), 3.0)
+                    regret[s, m] += (
+                        settings.learning_rate * excess / overlap - regret[s, m] / settings.loss_memory
+                    )
+
+                count = min(
+                    settled + settings.prior_count * overlap, settings.calibration_memory * math.sqrt(overlap)
+                )
+                for r, low in enumerate(lows):
+                    missed = outcome < due[models, low] or outcome > due[models, -1 - low]
+                    moved = widening[s, r] + (missed - 2 * levels[low]) / (sensitivities[r] * count)
+                    widening[s, r] = min(max(moved, -settings.largest_widening), settings.largest_widening)
+
+            new = pending[issued[0] % len(pending), s]
+            for m in range(models):
+                for k in range(len(levels)):
+                    new[m, k] = forecasts[origin, s, m, k]
+            _weigh(log_priors, regret[s], settings.largest_regret, weights)
+            _discount_outliers(new, log_priors, settings.widest_model, reach, weights)
+            for r in range(len(lows)):
+                factors[r] = math.exp(widening[s, r])
+            _average_and_widen(new, weights, factors, following)
+            for k in range(len(levels)):
+                combined[origin, s, k] = new[models, k]
+        issued[0] += 1
+    return combined
+
+
+@_inner
+def _pinball(forecasts: Any, outcome: float, levels: Any, losses: Any) -> None:
+    for m in range(len(forecasts)):
+        losses[m] = 0
+        for k in range(len(levels)):
+            losses[m] += (outcome - forecasts[m, k]) * (levels[k] - (outcome < forecasts[m, k]))
+
+
+@_inner
+def _weigh(log_priors: Any, regret: Any, largest_regret: float, weights: Any) -> None:
+    leader = -np.inf
+    for m in range(len(weights)):
+        leader = max(leader, log_priors[m] - regret[m])
+    for m in range(len(weights)):
+        regret[m] = min(regret[m], log_priors[m] - leader + largest_regret)
+        weights[m] = math.exp(log_priors[m] - regret[m] - leader)
+
+
+@_inner
+def _discount_outliers(forecasts: Any, log_priors: Any, widest: float, reach: Any, weights: Any) -> None:
+    """A bad tick can blow one model up long before its losses show it, and an average would follow.
+
+    A sound reach is that of the model with the largest prior, or the median one if that is further.
+    """
+    models, trusted = len(weights), 0
+    for m in range(models):
+        reach[m] = max(abs(forecasts[m, 0]), abs(forecasts[m, -1])) + 1e-12
+        trusted = m if log_priors[m] > log_priors[trusted] else trusted
+    sound = reach[trusted]
+    for m in range(models):
+        as_wide = 0
+        for other in range(models):
+            as_wide += reach[other] >= reach[m]
+        if 2 * as_wide > models:
+            sound = max(sound, reach[m])
+    for m in range(models):
+        weights[m] *= min(1.0, widest * sound / reach[m]) ** 3
+
+
+@_inner
+def _average_and_widen(forecasts: Any, weights: Any, factors: Any, following: Any) -> None:
+    """Average the quantiles into the last row, then widen them outwards from the median, keeping their order."""
+    combined, middle, total = forecasts[-1], forecasts.shape[1] // 2, 0.0
+    for weight in weights:
+        total += weight
+    for k in range(len(combined)):
+        weighted = 0.0
+        for m in range(len(weights)):
+            weighted += weights[m] * forecasts[m, k]
+        combined[k] = weighted / total
+    median = combined[middle]
+    for distance in range(1, middle + 1):
+        above, below, factor = middle + distance, middle - distance, 0.0
+        for r in range(len(factors)):
+            factor += following[above, r] * factors[r]
+        combined[above] = max(median + (combined[above] - median) * factor, combined[above - 1])
+        combined[below] = min(median + (combined[below] - median) * factor, combined[below + 1])

@@ -1,0 +1,91 @@
+"""Forecasts as the tables that users get: dated, and in their own units."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from nextbar.data.bars import as_slice
+from nextbar.data.prices import Prices
+from nextbar.features.panel import Panel
+from nextbar.models.protocol import COMBINED, Fold
+from nextbar.pipeline.walk_forward import Block
+from nextbar.targets.target import Array, Columns, Target
+
+_TYPES = {"f": pa.float64(), "O": pa.string()}
+
+
+def forecast_table(target: Target, block: Block, panel: Panel, prices: Prices) -> pd.DataFrame:
+    """From the last bar of each series. For the close, this is forecast.csv."""
+    target, pieces = target.on(block.fold), []
+    for name, origins, forecasts in block.by_series():
+        times = np.append(panel.series[name].history.time, prices.future_times(name, max(target.steps)))
+        keys = _keys(target, times, origins)
+        pieces.append(_flat(keys | target.columns(panel.volatility[name], origins, forecasts[COMBINED])))
+    return _table(list(block.origins), pieces, prices.timezone).to_pandas()
+
+
+def backtest_tables(
+    target: Target, blocks: Iterable[Block], panel: Panel, timezone: str | None
+) -> Iterator[pa.Table]:
+    """One per block and model, with a row for each origin and step whose outcome is in the data.
+
+    The first has no rows, so that even a backtest without any has its columns.
+    """
+    first, shape = {next(iter(panel.series)): np.zeros(1, int)}, (1, len(target.parts), target.size)
+    blank = Block(Fold(panel.times[0], (), ()), first, {COMBINED: np.ones(shape, np.float32)})
+    yield next(_block_tables(target, blank, panel, timezone)).slice(0, 0)
+    for block in blocks:
+        yield from _block_tables(target, block, panel, timezone)
+
+
+def _block_tables(target: Target, block: Block, panel: Panel, timezone: str | None) -> Iterator[pa.Table]:
+    keys, actuals, settled = [], [], []
+    for name, origins in block.origins.items():
+        asset, (outcomes, _) = panel.series[name], target.outcomes(panel.volatility[name], origins)
+        known = np.isfinite(outcomes)
+        settled.append(as_slice(np.flatnonzero(known if "step" in target.keys else known.all(axis=1))))
+        keys.append(_flat(_keys(target, asset.history.time, origins), settled[-1]))
+        actuals.append(_flat(target.actuals(asset, origins, outcomes), settled[-1]))
+    left, right = _table(list(block.origins), keys, timezone), _joined(actuals)
+
+    for model in block.forecasts:
+        values = [
+            _flat(target.columns(panel.volatility[name], origins, forecasts[model]), rows)
+            for (name, origins, forecasts), rows in zip(block.by_series(), settled, strict=True)
+        ]
+        named = {"model": pa.repeat(model, len(left))}
+        yield pa.table(
+            dict(zip(left.column_names, left.columns, strict=True)) | _joined(values) | named | right
+        )
+
+
+def _keys(target: Target, times: Array, origins: Array) -> Columns:
+    """A target without a `step` key has one row for each origin."""
+    steps = np.array(target.steps if "step" in target.keys else target.steps[:1])
+    origin, step = np.broadcast_arrays(origins[:, None], steps)
+    keys = {"time": times[np.minimum(origin + step, len(times) - 1)], "step": step}
+    return {"origin": times[origin]} | {key: keys[key] for key in target.keys}
+
+
+def _flat(columns: Columns, rows: Array | slice = slice(None)) -> Columns:
+    return {name: values.reshape(-1)[rows] for name, values in columns.items()}
+
+
+def _joined(pieces: list[Columns]) -> dict[str, pa.Array]:
+    columns = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+    return {name: pa.array(values, _TYPES.get(values.dtype.kind)) for name, values in columns.items()}
+
+
+def _table(series: list[str], pieces: list[Columns], timezone: str | None) -> pa.Table:
+    names = pa.array(series).take(
+        np.repeat(np.arange(len(series)), [len(piece["origin"]) for piece in pieces])
+    )
+    columns = _joined(pieces)
+    times = {
+        name: columns[name].cast(pa.timestamp("us", timezone))
+        for name in ("origin", "time")
+        if name in columns
+    }
+    return pa.table({"series": names} | columns | times)

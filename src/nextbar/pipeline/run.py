@@ -1,0 +1,128 @@
+"""The pipeline from top to bottom. `prepare` builds the features; `run` fits, forecasts, combines and scores."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from nextbar.data.prices import Prices
+from nextbar.data.selection import moment_of
+from nextbar.features.groups.covariates import column_lags
+from nextbar.features.groups.view import Group, InputKind, InputName
+from nextbar.features.inputs import InputSet, build_assets, choose_inputs, timing_notes
+from nextbar.features.panel import Panel, build_panel
+from nextbar.features.timescales import TIMESCALES
+from nextbar.pipeline.combine import Combination, Combiner, CombinerState
+from nextbar.pipeline.folds import Plan, plan_folds
+from nextbar.pipeline.walk_forward import Block, Fit, fit_folds, walk_forward
+from nextbar.settings import Settings
+from nextbar.support.parallel import using
+from nextbar.support.phrases import some
+from nextbar.targets.losses import ForecastLosses
+from nextbar.targets.registry import chosen_targets, models_for
+from nextbar.targets.target import Target
+
+logger = logging.getLogger(__name__)
+
+_KEPT_BYTES = 400 * 2**20  # of forecasts; a larger backtest makes them again when they are asked for
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that is settled before any fitting."""
+
+    prices: Prices
+    settings: Settings
+    inputs: InputSet
+    plan: Plan
+    panel: Panel
+    combinations: tuple[Combination, ...]  # one for each target, the close first
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class TargetRun:
+    """What the walk-forward leaves of one target."""
+
+    combination: Combination
+    fits: list[Fit]  # of the backtest
+    live: Fit | None  # at the last bar, to forecast past it
+    combiner_states: dict[str, CombinerState]  # by series, having seen every origin before the last bar
+    losses: dict[str, ForecastLosses]  # by series
+    blocks: list[Block] | None  # the scored forecasts, unless they were too large to keep
+
+
+def prepare(prices: Prices, settings: Settings, live: bool, cache: dict[Hashable, Any] | None = None) -> Job:
+    """With `live` there is a last fold, to forecast past the end of the prices."""
+    timescale, kinds = TIMESCALES[prices.frequency.unit], chosen_targets(settings)
+    inputs = choose_inputs(prices, settings)
+    ahead = max(settings.horizon or 0, *settings.steps, *timescale.steps) if live else 0
+    assets = build_assets(prices, inputs, timescale, ahead)
+
+    start = None if settings.start is None else moment_of(settings.start, "--start", prices.timezone)
+    plan = plan_folds(Panel(assets), settings, start, prices.frequency.label, live)
+    panel = build_panel(assets, inputs.groups | extra_inputs(kinds), cache=cache)
+
+    first_series, combinations = len((*plan.folds, plan.last)[0].series), []
+    for target in (kind.of(panel, plan.steps) for kind in kinds):
+        combinations.append(
+            Combination.of(target, models_for(target, settings, panel, first_series), timescale.slow)
+        )
+
+    notes = timing_notes(panel, inputs, column_lags(prices, settings.lag))
+    if short := sorted(assets.keys() - plan.last.series):
+        notes.insert(0, f"Left out for having fewer than {plan.bars_to_join} bars: {some(short)}.")
+    for note in notes:
+        logger.info(note)
+    return Job(prices, settings, inputs, plan, panel, tuple(combinations), prices.notes + notes)
+
+
+def run(job: Job) -> dict[str, TargetRun]:
+    with using(job.settings.ray):
+        return {combination.target.name: _run_target(job, combination) for combination in job.combinations}
+
+
+def _run_target(job: Job, combination: Combination) -> TargetRun:
+    plan, panel = job.plan, job.panel
+    # Folds before the first scored one serve only to teach the combiner.
+    folds = plan.folds if combination.settings else plan.scored_folds
+    fits = fit_folds(combination.models, panel, [*folds, plan.last] if plan.live else folds)
+    live = fits.pop() if plan.live else None
+
+    combiner, kept = Combiner(combination), list[Block]()
+    blocks = _keeping(scored_blocks(job, fits, combiner), kept)
+    losses = record_losses(combination.target, panel, blocks)
+    return TargetRun(combination, fits, live, combiner.states, losses, kept or None)
+
+
+def scored_blocks(job: Job, fits: Sequence[Fit], combiner: Combiner) -> Iterator[Block]:
+    """Forecast from every bar, then combine and calibrate."""
+    blocks = (combiner.combine(block, job.panel) for block in walk_forward(fits, job.panel))
+    return (block for block in blocks if block.fold.cutoff >= job.plan.start)
+
+
+def record_losses(target: Target, panel: Panel, blocks: Iterable[Block]) -> dict[str, ForecastLosses]:
+    pieces = defaultdict(list)
+    for block in blocks:
+        for name, origins, forecasts in block.by_series():
+            pieces[name].append(target.losses(panel.volatility[name], origins, forecasts))
+    # A series' pieces are let go as soon as they are joined, so that nothing is held twice.
+    return {name: ForecastLosses.joined(pieces.pop(name)) for name in list(pieces)}
+
+
+def extra_inputs(targets: Iterable[Target | type[Target]]) -> dict[InputName, Group]:
+    return {
+        InputName(InputKind.TARGET, target.name): target.extra_inputs
+        for target in targets
+        if target.extra_inputs
+    }
+
+
+def _keeping(blocks: Iterable[Block], kept: list[Block]) -> Iterator[Block]:
+    """Passes them on, and leaves in `kept` all of them or none."""
+    size = 0
+    for block in blocks:
+        size += sum(forecasts.nbytes for forecasts in block.forecasts.values())
+        kept[:] = [*kept, block] if size <= _KEPT_BYTES else []
+        yield block

@@ -1,0 +1,81 @@
+"""The Python that reproduces a report, with no folders in it."""
+
+from dataclasses import fields
+from pathlib import PurePath
+from typing import Any
+
+import pandas as pd
+
+from nextbar.data.prices import Prices
+from nextbar.report.command import feature_without_folders, without_folders
+from nextbar.settings import Settings, describe
+
+_MOST_FILES = 5  # named in a call
+
+
+def backtest_script(prices: Prices, settings: Settings) -> str:
+    return _script(f"result = nextbar.backtest({_arguments(*_reading(prices), *_settings(settings))})")
+
+
+def forecast_script(
+    prices: Prices,
+    fitted_on: Prices | None,
+    settings: Settings,
+    risk: pd.DataFrame,
+    scenario: pd.DataFrame | None,
+) -> str:
+    """A loaded model has no prices that it was `fitted_on`."""
+    reading = _arguments(*_reading(prices))
+    if fitted_on is None:
+        call = f"model = nextbar.load(model_file)\nresult = model.predict({reading})"
+    else:
+        fitted, newer = (
+            (reading, "")
+            if fitted_on is prices
+            else (_arguments(*_reading(fitted_on, "earlier_prices")), reading)
+        )
+        call = f"model = nextbar.Forecaster({_arguments(*_settings(settings))})\n"
+        call += f"model.fit({fitted})\nresult = model.predict({newer})"
+    questions = {
+        "above": [float(name.removeprefix("above_")) for name in risk if name.startswith("above_")],
+        "what_if": [] if scenario is None else scenario.attrs.get("changes", []),
+    }
+    return _script(call, *(f"{name}={value!r}" for name, value in questions.items() if value))
+
+
+def _script(call: str, *questions: str) -> str:
+    return f"import nextbar\n\n{call}\nresult.report({_arguments(repr('report.html'), *questions)})"
+
+
+def _reading(prices: Prices, variable: str = "prices") -> list[str]:
+    """Anything but a few files is left as a variable."""
+    paths, options = prices.request
+    files = [without_folders(path) for path in paths]
+    source = repr(files[0]) if len(files) == 1 else repr(files) if 1 < len(files) <= _MOST_FILES else variable
+    return [source, *(f"{name}={_literal(value, name)}" for name, value in options.items())]
+
+
+def _settings(settings: Settings) -> list[str]:
+    """Those that differ from the defaults."""
+    given = {field.name: getattr(settings, field.name) for field in fields(settings)}
+    changed = {
+        name: value for name, value in given.items() if describe(value) != describe(getattr(Settings, name))
+    }
+    return [f"{name}={_literal(value, name)}" for name, value in changed.items()]
+
+
+def _literal(value: Any, name: str) -> str:
+    """Python's own text for a value. A function is given by its name, and a frame by the setting's."""
+    if isinstance(value, tuple | list):
+        return f"[{_arguments(*(_literal(item, name) for item in value))}]"
+    if isinstance(value, PurePath) or (isinstance(value, str) and name in ("covariates", "events")):
+        return repr(without_folders(str(value)))
+    if callable(value):
+        return describe(value)
+    if name in ("covariates", "events"):
+        return name
+    return repr(feature_without_folders(value) if name == "features" else describe(value))
+
+
+def _arguments(*arguments: str) -> str:
+    return ", ".join(arguments)

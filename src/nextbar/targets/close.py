@@ -1,0 +1,140 @@
+"""The close: the quantiles of the move at each step, and the networks that forecast them.
+
+A move's quantile is (linear mean + spread x the networks' quantile) x the volatility forecast.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import stdtrit
+
+from nextbar.engine.heads.quantiles import OutputSpec, QuantileHead
+from nextbar.features.asset import Asset
+from nextbar.features.labels import Labels, next_log_variance, standardised_moves
+from nextbar.features.panel import Origins, Panel
+from nextbar.features.volatility import VolatilityForecast
+from nextbar.models.network.ensemble import Ensemble
+from nextbar.models.network.fit import TrainingTask, train_ensemble
+from nextbar.models.network.linear_mean import LinearMean, fit_linear_mean
+from nextbar.models.protocol import NETWORK, Fold, Forecasts, Model, State, between_steps
+from nextbar.settings import LEVELS, Settings
+from nextbar.targets.target import Array, Columns, Target
+
+
+class Close(Target):
+    name, adaptive = "close", True
+
+    @classmethod
+    def of(cls, panel: Panel, steps: tuple[int, ...]) -> Self:
+        return cls(steps, LEVELS)
+
+    @property
+    def parts(self) -> tuple[Any, ...]:
+        return self.steps
+
+    def on(self, fold: Fold) -> Self:
+        return replace(self, steps=fold.steps)
+
+    def labels(self, volatility: VolatilityForecast) -> Labels:
+        """The standardised move at each step, then the auxiliary label."""
+        return Labels.joined(
+            [standardised_moves(volatility, self.steps), next_log_variance(volatility)], axis=1
+        )
+
+    def outcomes(self, volatility: VolatilityForecast, origins: Array) -> tuple[Array, Array]:
+        return volatility.asset.outcomes(origins, np.array(self.steps)), np.array(self.steps)
+
+    def columns(self, volatility: VolatilityForecast, origins: Array, forecasts: Forecasts) -> Columns:
+        asset = volatility.asset
+        prices = np.moveaxis(asset.prices(origins, forecasts), -1, 0)
+        base = np.broadcast_to(asset.history.close[origins, None], prices[0].shape)
+        return {"base": base} | {
+            f"q{level}": column for level, column in zip(self.levels, prices, strict=True)
+        }
+
+    def actuals(self, asset: Asset, origins: Array, outcomes: Array) -> Columns:
+        return {"actual": asset.actuals(origins, np.array(self.steps))}
+
+
+@dataclass(frozen=True)
+class HeadSettings:
+    """The untrained quantiles, and how freely training may change them.
+
+    Chosen on the development periods of `benchmarks/accuracy.py`.
+    """
+
+    steps: int = 5  # that are learned, spread evenly in the logarithm; the rest are interpolated
+    degrees_of_freedom: float = 5.0  # of the Student-t shape at one step
+    upper_decile: float = 1.21  # of a standardised move
+    skew: float = 0.02  # falls are sharper than rises
+    scale_gain: float = 0.4
+    shape_gain: float = 0.45
+    auxiliary_importance: float = 0.25
+
+    def move(self, step: int, drift: float) -> OutputSpec:
+        """Outcomes of long steps overlap and are easily memorised, so they mostly follow the shared output."""
+        freedom = self.degrees_of_freedom * step**0.15  # tails thin as moves add up
+        shape = self.upper_decile * stdtrit(freedom, LEVELS) / stdtrit(freedom, 0.9)
+        if drift:
+            shape += drift * step**0.5 - self.skew * min(step, 21) ** 0.33 * (np.abs(shape) ** 1.3 - 0.7) / 2
+        return OutputSpec(
+            tuple(shape),
+            importance=1 / step,
+            centre_gain=0,  # the linear mean moves the centre: here even a tenth of the gain fits noise
+            scale_gain=self.scale_gain * (step > 1),
+            shared_scale=step**-0.25,
+            shape_gain=self.shape_gain * step**-0.4,
+        )
+
+    def auxiliary(self) -> OutputSpec:
+        """The shared output is the log volatility, so it moves the log variance twice as far."""
+        shape = tuple(0.75 * NormalDist().inv_cdf(level) for level in LEVELS)
+        return OutputSpec(
+            shape, self.auxiliary_importance, centre_gain=0, scale_gain=0, shared_centre=2, shape_gain=2
+        )
+
+
+@dataclass(frozen=True)
+class CloseNetwork(Model):
+    ensemble: Ensemble
+    learned_steps: tuple[int, ...]
+    mean_steps: tuple[int, ...]  # at which the linear mean is fitted
+
+    name, uses_inputs = NETWORK, True
+
+    @classmethod
+    def of(cls, target: Close, settings: Settings, panel: Panel) -> Self:
+        defaults, timescale, longest = HeadSettings(), panel.timescale, target.steps[-1]
+        learned = np.unique(np.geomspace(1, longest, defaults.steps).round().astype(int)).tolist()
+        head = QuantileHead(
+            LEVELS, (*(defaults.move(step, timescale.drift) for step in learned), defaults.auxiliary())
+        )
+        # A season cannot be interpolated, so a slow series has a mean for each of its first steps.
+        seasonal = range(1, min(longest, 2 * timescale.season)) if timescale.slow else ()
+        ensemble = Ensemble.of("", head, settings.members, settings, panel)
+        return cls(ensemble, tuple(learned), tuple(sorted({*learned, *seasonal})))
+
+    def fit(self, panel: Panel, folds: Sequence[Fold]) -> list[State]:
+        labels = Labels.joined(map(Close(self.mean_steps, LEVELS).labels, panel.volatility.values()))
+        means = [fit_linear_mean(panel, labels, fold, self.mean_steps) for fold in folds]
+        learned = [*map(self.mean_steps.index, self.learned_steps), len(self.mean_steps)]
+        if self.mean_steps != self.learned_steps:
+            labels = labels.select(learned)
+        states = train_ensemble(
+            TrainingTask(self.ensemble, labels, [mean.select(learned) for mean in means]), panel, folds
+        )
+        return [state | mean._asdict() for state, mean in zip(states, means, strict=True)]
+
+    def forecast(self, state: State, panel: Panel, fold: Fold, origins: Origins) -> Forecasts:
+        mean, predicted = LinearMean.of(state), self.ensemble.predict(state, panel, fold, origins)
+        shape = between_steps(predicted, self.learned_steps, fold.steps)
+        centres = mean.centres(panel.inputs.values[panel.rows(origins)])
+        centre = between_steps(centres[..., None], self.mean_steps, fold.steps)
+        spread = between_steps(mean.spreads[None, :, None], self.mean_steps, fold.steps)
+        volatility = np.concatenate(
+            [panel.volatility[name].ahead(bars, fold.steps) for name, bars in origins.items()]
+        )
+        return (centre + spread * shape) * volatility[..., None].astype(np.float32)

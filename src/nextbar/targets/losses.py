@@ -1,0 +1,195 @@
+"""What scoring needs to remember of each forecast: a few bytes in place of all its quantiles."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextbar.data.bars import as_slice
+from nextbar.features.asset import Asset
+from nextbar.settings import LEVELS
+from nextbar.targets.pinball import pinball_losses
+
+RANGES = {80: (0.1, 0.9), 95: (0.025, 0.975)}
+BOUNDS = (0.025, 0.1, 0.9, 0.975)
+
+_ENDS = RANGES | {90: (0.05, 0.95)}  # which stands in where a file has neither of those
+_BY_PART = ("outcome", "wait", "loss", "bounds", "median", "rise", "under", "up_to")
+
+
+@dataclass(frozen=True)
+class ForecastLosses:
+    """One series' forecasts of one target, oldest first. The first model is the one being judged."""
+
+    models: tuple[str, ...]
+    parts: tuple[Any, ...]  # for the close, its steps
+    levels: tuple[float, ...]  # of the quantiles; 0.5 alone for point forecasts, and none for classes
+    usual_move: float  # the mean size of a one-bar move up to the first origin
+    time: NDArray[np.datetime64]  # [origin]
+    bar: NDArray[np.int32]  # [origin]: its place in the series' history
+    outcome: NDArray[np.float32]  # [part origin]; NaN where there is nothing to score
+    wait: NDArray[np.int16]  # [part origin]: bars until it was known
+    loss: NDArray[np.float32]  # [part model origin]
+    totals: dict[str, NDArray[np.float64]]  # [part model]: other scores, summed over the origins
+    # The rest are empty for classes.
+    bounds: NDArray[np.float32]  # [part bound origin], of the first model
+    median: NDArray[np.float32]  # [part model origin], like the three of `PinballLosses` below
+    rise: NDArray[np.float16]
+    under: NDArray[np.uint8]
+    up_to: NDArray[np.uint8]
+
+    @classmethod
+    def joined(cls, each: Sequence["ForecastLosses"]) -> "ForecastLosses":
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(one, name) for one in each], axis=-1)
+            for name in ("time", "bar", *_BY_PART)
+        }
+        totals = {name: np.sum([one.totals[name] for one in each], axis=0) for name in each[0].totals}
+        return replace(each[0], totals=totals, **arrays)
+
+    def at(self, part: Any, chosen: NDArray[np.bool_] | None = None) -> "ForecastLosses":
+        """The origins at which one part has an outcome, without the part axis. `chosen` keeps fewer."""
+        row = self.parts.index(part)
+        settled = ~np.isnan(self.outcome[row])
+        kept = as_slice(np.flatnonzero(settled if chosen is None else settled & chosen))
+        arrays: dict[str, Any] = {name: getattr(self, name)[row][..., kept] for name in _BY_PART}
+        totals = {name: total[row] for name, total in self.totals.items()} if chosen is None else {}
+        return replace(self, parts=(part,), time=self.time[kept], bar=self.bar[kept], totals=totals, **arrays)
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    @property
+    def ranges(self) -> list[int]:
+        given = [size for size, ends in _ENDS.items() if set(ends) <= set(self.levels)]
+        return [size for size in given if size in RANGES] or given
+
+    @property
+    def step(self) -> int:
+        """Of one part: the usual bars from an origin to its outcome."""
+        return math.ceil(self.wait.mean())
+
+    @property
+    def overlap(self) -> int:
+        """How many origins in a row share some of an outcome: the step, unless bars are skipped."""
+        if self.bar[-1] - self.bar[0] < len(self):
+            return self.step
+        return math.ceil(np.mean(self.bar.searchsorted(self.bar + self.step) - np.arange(len(self))))
+
+    def missed(self, size: int) -> NDArray[np.bool_]:
+        """Whether the outcome fell outside a range. Its ends belong to it."""
+        low, high = map(self.levels.index, _ENDS[size])
+        return (self.up_to <= low) | (self.under > high)
+
+
+LossesBySeries = Mapping[str, ForecastLosses]
+
+
+def quantile_losses(
+    asset: Asset,
+    origins: NDArray[np.int64],
+    parts: tuple[Any, ...],
+    outcomes: NDArray[Any],
+    waits: NDArray[Any],
+    forecasts: Mapping[str, NDArray[Any]],
+    levels: tuple[float, ...],
+) -> ForecastLosses:
+    """From outcomes [origin part] and each model's quantiles [origin part level]."""
+    stacked = _stacked(forecasts)
+    scores = pinball_losses(stacked, np.broadcast_to(outcomes.T[:, None], stacked.shape[:-1]), levels)
+    column = dict(zip(levels, np.moveaxis(stacked, -1, 0), strict=True))
+    others = {"crps": scores.crps} if levels == LEVELS else {}
+    for size, (low, high) in RANGES.items():
+        if low in column and high in column:
+            others[f"width_{size}"] = column[high] - column[low]
+    blank = np.full(outcomes.T.shape, np.nan, np.float32)
+    return replace(
+        _recorded(asset, origins, parts, outcomes, waits, tuple(forecasts), scores.pinball.copy(), others),
+        levels=levels,
+        bounds=np.stack([column[level][:, 0] if level in column else blank for level in BOUNDS], axis=1),
+        median=column[0.5].copy(),
+        rise=scores.rise.astype(np.float16),
+        under=scores.under,
+        up_to=scores.up_to,
+    )
+
+
+def class_losses(
+    asset: Asset,
+    origins: NDArray[np.int64],
+    parts: tuple[Any, ...],
+    outcomes: NDArray[Any],
+    waits: NDArray[Any],
+    forecasts: Mapping[str, NDArray[Any]],
+    classes: NDArray[Any],
+) -> ForecastLosses:
+    """The Brier score of each model's chances [origin part class], given the `classes` that happened."""
+    chances, happened = _stacked(forecasts), classes.T[:, None]
+    brier = ((chances - (happened[..., None] == np.arange(chances.shape[-1]))) ** 2).sum(axis=-1)
+    others = {"accuracy": chances.argmax(axis=-1) == happened}
+    return _recorded(asset, origins, parts, outcomes, waits, tuple(forecasts), brier, others)
+
+
+def move_losses(
+    asset: Asset,
+    origins: NDArray[np.int64],
+    steps: tuple[int, ...],
+    forecasts: Mapping[str, NDArray[Any]],
+    levels: tuple[float, ...] = LEVELS,
+) -> ForecastLosses:
+    """Of anyone's forecasts of the close."""
+    waits = np.array(steps)
+    return quantile_losses(asset, origins, steps, asset.outcomes(origins, waits), waits, forecasts, levels)
+
+
+def at_part(
+    losses: LossesBySeries, part: Any, chosen: Mapping[str, NDArray[np.bool_]] | None = None
+) -> dict[str, ForecastLosses]:
+    """The series that have outcomes of a part, each without the part axis."""
+    cut = {
+        name: series.at(part, None if chosen is None else chosen[name])
+        for name, series in losses.items()
+        if chosen is None or name in chosen
+    }
+    return {name: series for name, series in cut.items() if len(series)}
+
+
+def all_parts(losses: LossesBySeries) -> tuple[Any, ...]:
+    return next((series.parts for series in losses.values()), ())
+
+
+def _stacked(forecasts: Mapping[str, NDArray[Any]]) -> NDArray[np.float32]:
+    """[part model origin value]"""
+    return np.stack([values.swapaxes(0, 1) for values in forecasts.values()], axis=1, dtype=np.float32)
+
+
+def _recorded(
+    asset: Asset,
+    origins: NDArray[np.int64],
+    parts: tuple[Any, ...],
+    outcomes: NDArray[Any],
+    waits: NDArray[Any],
+    models: tuple[str, ...],
+    loss: NDArray[np.float32],
+    others: Mapping[str, NDArray[Any]],
+) -> ForecastLosses:
+    """Where one model has no forecast, none is scored."""
+    settled = np.isfinite(loss.sum(axis=1)) & np.isfinite(outcomes.T)
+    return ForecastLosses(
+        models,
+        parts,
+        levels=(),
+        usual_move=float(np.abs(asset.change[1 : origins[0] + 1]).sum() / max(origins[0], 1)),
+        time=asset.history.time[origins],
+        bar=origins.astype(np.int32),
+        outcome=np.where(settled, outcomes.T, np.nan).astype(np.float32, order="C"),
+        wait=np.where(settled, np.broadcast_to(waits, outcomes.shape).T, 0).astype(np.int16, order="C"),
+        loss=loss,
+        totals={
+            name: score.sum(axis=-1, dtype=float, where=settled[:, None]) for name, score in others.items()
+        },
+        **dict.fromkeys(("bounds", "median", "rise", "under", "up_to"), loss[:, :0]),  # type: ignore[arg-type]
+    )

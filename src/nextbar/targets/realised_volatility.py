@@ -1,0 +1,112 @@
+"""Realised volatility over the next bars, and its baseline, HAR."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from nextbar.engine.heads.quantiles import OutputSpec
+from nextbar.features.asset import Asset
+from nextbar.features.labels import Labels
+from nextbar.features.panel import Origins, Panel
+from nextbar.features.timescales import Timescale
+from nextbar.features.volatility import VolatilityForecast
+from nextbar.models.protocol import Fold, Forecasts, Model, State
+from nextbar.targets.ranged import HALF_NORMAL, LEVELS, NORMAL, RangedTarget, past_quantiles
+from nextbar.targets.target import Array, Columns, settled_rows
+
+_PRIOR_WEIGHTS = np.array([0.1, 0.3, 0.3, 0.2])  # of HAR's terms, counting as one outcome each
+_EXTREME = 6.0  # times the expected volatility; one crash must not decide HAR's weights
+
+
+class RealisedVolatility(RangedTarget):
+    name = "volatility"
+
+    @classmethod
+    def of(cls, panel: Panel, steps: tuple[int, ...]) -> Self:
+        return cls(panel.timescale.steps, LEVELS)
+
+    def labels(self, volatility: VolatilityForecast) -> Labels:
+        """The root mean square of the next `step` moves from close to close."""
+        squares = pd.Series(volatility.asset.change**2)
+        means = np.column_stack([squares.rolling(step).mean().shift(-step) for step in self.steps])
+        return Labels.dated(volatility.asset, np.sqrt(np.maximum(means, 0)), self.steps)
+
+    def outputs(self, timescale: Timescale) -> tuple[OutputSpec, ...]:
+        return tuple(
+            OutputSpec(
+                tuple(HALF_NORMAL if step == 1 else 0.85 * np.exp(0.4 * NORMAL)),
+                importance=step**-0.25,
+                centre_gain=0,
+                scale_gain=0.3,
+                shared_scale=step**-0.2,
+                shape_gain=0.2,
+            )
+            for step in self.steps
+        )
+
+    def units(self, volatility: VolatilityForecast, origins: Array) -> Array:
+        return volatility.ahead(origins, self.steps) / np.sqrt(self.steps)
+
+    def feasible(self, forecasts: Array) -> Array:
+        return np.maximum(forecasts, 0)
+
+    def columns(self, volatility: VolatilityForecast, origins: Array, forecasts: Array) -> Columns:
+        return self.with_ranges({"volatility": 100 * forecasts})
+
+    def actuals(self, asset: Asset, origins: Array, outcomes: Array) -> Columns:
+        return {"actual": 100 * outcomes}
+
+
+@dataclass(frozen=True)
+class Har(Model):
+    """Corsi's (2009) regression on the last bar's, week's and month's volatility, with its past errors' quantiles.
+
+    The series' own long-run volatility stands in for the constant, so that one fit serves a whole panel.
+    """
+
+    target: RealisedVolatility
+    floor: float = 0.05  # of a term, as a share of the long-run volatility
+
+    name = "har"
+
+    def fit(self, panel: Panel, folds: Sequence[Fold]) -> list[State]:
+        labels, terms, states = self.target.standardised(panel), self._terms(panel, panel.every_bar), []
+        for fold in folds:
+            weights, errors = [], []
+            for part, output in enumerate(self.target.outputs(panel.timescale)):
+                rows = settled_rows(panel, labels, fold, part)
+                x, y = terms[rows, part], labels.values[rows, part]
+                weights.append(har_weights(x, np.minimum(y, _EXTREME)))
+                errors.append(past_quantiles(y / (x @ weights[-1]), output))
+            states.append({"weights": np.array(weights), "errors": np.array(errors)})
+        return states
+
+    def forecast(self, state: State, panel: Panel, fold: Fold, origins: Origins) -> Forecasts:
+        expected = (self._terms(panel, origins) * state["weights"]).sum(axis=2)
+        return self.target.restored(expected[..., None] * state["errors"], panel, origins)
+
+    def _terms(self, panel: Panel, origins: Origins) -> Array:
+        """[origin part term] in the labels' units, which gives HAR the time of day and events too."""
+        steps, terms = self.target.steps, []
+        for name, bars in origins.items():
+            volatility = panel.volatility[name]
+            realised, long_run = pd.Series(volatility.realised), volatility.averages[:, -1]
+            means = np.fmax(
+                [realised.rolling(span, min_periods=1).mean() for span in steps], self.floor * long_run
+            )
+            ordinary = volatility.ahead(bars, steps) / np.sqrt(
+                volatility.asset.seasonality.bars_ahead(bars, steps)
+            )
+            terms.append(np.column_stack([*means, long_run])[bars, None] / ordinary[..., None])
+        return np.concatenate(terms, dtype=np.float32)
+
+
+def har_weights(terms: Array, outcomes: Array) -> Array:
+    """By non-negative least squares."""
+    from scipy.optimize import nnls  # slow to import, and not needed to forecast
+
+    x, y = np.vstack([terms, np.eye(len(_PRIOR_WEIGHTS))]), np.append(outcomes, _PRIOR_WEIGHTS)
+    return np.maximum(nnls(x, y)[0], 1e-6)

@@ -1,0 +1,77 @@
+"""Every target and every model: what each model needs, and its weight before it has a record."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from nextbar.features.panel import Panel
+from nextbar.features.timescales import Timescale
+from nextbar.models.baselines.ets import Ets
+from nextbar.models.baselines.garch import Garch
+from nextbar.models.baselines.linear import Linear
+from nextbar.models.baselines.random_walk import RandomWalk
+from nextbar.models.baselines.theta import Theta
+from nextbar.models.protocol import Model
+from nextbar.settings import Settings
+from nextbar.support.errors import InputError
+from nextbar.targets.candle import Candle
+from nextbar.targets.close import Close, CloseNetwork
+from nextbar.targets.ranged import PastQuantiles, RangedNetwork
+from nextbar.targets.realised_volatility import Har, RealisedVolatility
+from nextbar.targets.segment import Segment
+from nextbar.targets.target import Target
+from nextbar.targets.trend import Frequencies, Trend, TrendNetwork
+
+_POOL = 10  # series, from which the networks have much more to learn from than any baseline
+
+
+class Entry(NamedTuple):
+    """The prior weights were chosen on the development data of `benchmarks/accuracy.py` and `targets.py`."""
+
+    target: type[Target]
+    model: type[Model]
+    prior: float
+    pool_prior: float
+    slow_prior: float
+    needs: Callable[[Timescale], bool] = lambda timescale: True
+
+
+def _weekly_or_slower(timescale: Timescale) -> bool:
+    return timescale.slow or timescale.unit == "weekly"
+
+
+MODELS = [
+    Entry(Close, CloseNetwork, 0.78, 0.97, 0.7),
+    Entry(Close, RandomWalk, 0.003, 0.002, 0.01),
+    Entry(Close, Garch, 0.18, 0.02, 0.003),
+    Entry(Close, Linear, 0.04, 0.005, 0.01),
+    Entry(Close, Ets, 0.005, 0.005, 0.03, _weekly_or_slower),
+    Entry(Close, Theta, 0.01, 0.01, 0.25, _weekly_or_slower),
+    Entry(Candle, RangedNetwork, 0.75, 0.75, 0.75),
+    Entry(Candle, PastQuantiles, 0.25, 0.25, 0.25),
+    Entry(Trend, TrendNetwork, 0.75, 0.75, 0.75),
+    Entry(Trend, Frequencies, 0.25, 0.25, 0.25),
+    Entry(Segment, RangedNetwork, 0.75, 0.75, 0.75),
+    Entry(Segment, PastQuantiles, 0.25, 0.25, 0.25),
+    Entry(RealisedVolatility, RangedNetwork, 0.75, 0.75, 0.3),
+    Entry(RealisedVolatility, Har, 0.25, 0.25, 0.7),
+]
+TARGETS = {entry.target.name: entry.target for entry in MODELS}
+
+
+def chosen_targets(settings: Settings) -> list[type[Target]]:
+    """The close is always the first."""
+    if unknown := [name for name in settings.target if name not in TARGETS]:
+        raise InputError(f"there is no --target {unknown[0]!r}.\nChoose from {', '.join(TARGETS)}.")
+    return [target for name, target in TARGETS.items() if target is Close or name in settings.target]
+
+
+def models_for(target: Target, settings: Settings, panel: Panel, series: int) -> list[tuple[Model, float]]:
+    """With their prior weights. `series` counts those of the first fold, so that a later one changes nothing."""
+    timescale, models = panel.timescale, []
+    for entry in MODELS:
+        if entry.target is type(target) and entry.needs(timescale):
+            prior = (
+                entry.slow_prior if timescale.slow else entry.pool_prior if series >= _POOL else entry.prior
+            )
+            models.append((entry.model.of(target, settings, panel), prior))
+    return models
