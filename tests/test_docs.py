@@ -8,6 +8,7 @@ import pytest
 import typer.main
 
 from nextbar.cli.main import app
+from nextbar.models.network.fit import TrainingSettings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -25,7 +26,7 @@ def python_in(page):
 )
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("nextbar.models.lessons._ITERATIONS", {1: 2})
+    monkeypatch.setattr("nextbar.models.network.fit.TRAINING", TrainingSettings(iterations=((1, 2),)))
     names = {}
     for example in python_in(page):
         exec(example, names)

@@ -19,10 +19,10 @@ import nextbar
 from nextbar import recipes
 from nextbar.cli.results import backtest_files, forecast_files
 from nextbar.engine.tensorboard import TensorBoardLogger
-from nextbar.targets.registry import TARGETS
 from nextbar.settings import Questions
 from nextbar.support import writing
 from nextbar.support.ownership import CHECKSUMS, Status, identify
+from nextbar.targets.registry import TARGETS
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs pipes, links and signals")
 
@@ -63,7 +63,7 @@ def single_files(model, results):
 
 @pytest.fixture
 def no_work(monkeypatch):
-    for slow in ("api.job.Job.of", "Forecaster.predict", "score", "trade", "recipes.run"):
+    for slow in ("pipeline.run.prepare", "Forecaster.predict", "score", "trade", "recipes.run"):
         monkeypatch.setattr(f"nextbar.{slow}", None)
 
 

@@ -5,10 +5,10 @@ import pandas as pd
 from scipy.special import ndtri
 
 from nextbar.data.history import History
-from nextbar.targets.losses import open_ledger
 from nextbar.features.asset import Asset
 from nextbar.features.timescales import TIMESCALES
 from nextbar.settings import LEVELS
+from nextbar.targets.losses import move_losses
 
 NORMAL = ndtri(LEVELS)
 DAYS = pd.bdate_range("2001-01-01", periods=12_000).to_numpy("datetime64[us]")
@@ -43,7 +43,7 @@ def learned_walk(changes, known, steps=(1,)):
 def ledger_of(changes, forecast, steps=(1,), known=500, name="A", **others):
     origins = np.arange(known, len(changes) - 1)
     models = {"nextbar": forecast, "random_walk": learned_walk(changes, known, steps), **others}
-    return open_ledger(asset_of(changes, name), origins, steps, {k: v[origins] for k, v in models.items()})
+    return move_losses(asset_of(changes, name), origins, steps, {k: v[origins] for k, v in models.items()})
 
 
 def clustered(rng, size, alpha=0.15, beta=0.83):

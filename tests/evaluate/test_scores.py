@@ -9,13 +9,10 @@ from statsmodels.tools import eval_measures
 
 from evaluate.samples import DAYS, NORMAL, asset_of, clustered, ledger_of, normal
 from nextbar.evaluate import tables
-from nextbar.targets.losses import keep_ledgers, open_ledger
-from nextbar.targets.pinball import hindsight_pinball, losses
 from nextbar.evaluate.scores import score_table
-from nextbar.features.panel import Panel
-from nextbar.models.protocol import Fold
-from nextbar.pipeline.blocks import Block
 from nextbar.settings import LEVELS
+from nextbar.targets.losses import ForecastLosses, move_losses
+from nextbar.targets.pinball import hindsight_pinball, pinball_losses
 
 STEPS = (1, 5)
 
@@ -31,12 +28,12 @@ class _Absolute:
 
 @pytest.fixture(scope="module")
 def panel():
-    rng, ledgers = np.random.default_rng(0), {}
+    rng, by_series = np.random.default_rng(0), {}
     for name in "ABCDEF":
         changes, spread = clustered(rng, 900)
         centre = 0.1 * np.roll(changes, -1) + rng.normal(0, 0.003, 900)
-        ledgers[name] = ledger_of(changes, normal(centre, spread, 900, STEPS), STEPS, name=name)
-    return ledgers
+        by_series[name] = ledger_of(changes, normal(centre, spread, 900, STEPS), STEPS, name=name)
+    return by_series
 
 
 def test_scores_match_their_references():
@@ -76,28 +73,29 @@ def test_the_chance_of_a_rise_leaves_out_standing_still():
     mostly_still = np.where(np.array(LEVELS) < 0.1, -1, np.where(np.array(LEVELS) > 0.7, 1, 0))
     quantiles = np.array([mostly_still, NORMAL + 9, NORMAL - 9, 0 * NORMAL])
     np.testing.assert_allclose(
-        losses(quantiles, np.zeros(4), LEVELS).rise, [0.75, 0.99, 0.01, 0.5], atol=1e-6
+        pinball_losses(quantiles, np.zeros(4), LEVELS).rise, [0.75, 0.99, 0.01, 0.5], atol=1e-6
     )
 
 
 def test_flat_bars_are_inside_a_range_that_ends_on_them_and_have_no_direction():
     changes = np.where(np.arange(800) % 50 == 0, 0.01, 0)
-    ledgers = {"A": ledger_of(changes, normal(0, 0, 800))}
-    row = score_table(ledgers).iloc[0]
+    by_series = {"A": ledger_of(changes, normal(0, 0, 800))}
+    row = score_table(by_series).iloc[0]
     assert (row["coverage_80"], row["hit_rate"], row["base_rate"]) == (pytest.approx(294 / 299), 0.5, 1)
-    shares = tables.calibration_table(ledgers).query("level < 0.98")
+    shares = tables.calibration_table(by_series).query("level < 0.98")
     np.testing.assert_allclose(shares["share"], shares["level"])
 
 
-def test_blocks_join_into_the_same_ledger():
+def test_blocks_join_into_the_same_losses():
     asset, origins = asset_of(np.random.default_rng(0).normal(0, 0.01, 300)), np.arange(100, 299)
-    panel, fold = Panel.of([asset.history], asset.timescale), Fold(DAYS[100], ("A",), STEPS)
     forecast = normal(0.001, asset.recent_volatility, 300, STEPS)
     blocks = [
-        Block(panel, fold, {"A": own}, {"nextbar": forecast[own]}) for own in np.array_split(origins, 3)
+        move_losses(asset, own, STEPS, {"nextbar": forecast[own]}) for own in np.array_split(origins, 3)
     ]
-    whole = open_ledger(asset, origins, STEPS, {"nextbar": forecast[origins]})
-    pd.testing.assert_frame_equal(score_table(keep_ledgers(blocks)), score_table({"A": whole}))
+    whole = move_losses(asset, origins, STEPS, {"nextbar": forecast[origins]})
+    pd.testing.assert_frame_equal(
+        score_table({"A": ForecastLosses.joined(blocks)}), score_table({"A": whole})
+    )
     assert list(score_table({"A": whole})["forecasts"]) == [199, 195]
 
 
@@ -134,8 +132,8 @@ def test_the_advantage_ends_at_the_share_of_loss_saved(panel):
 
 def test_past_forecasts_are_in_prices():
     changes = np.random.default_rng(0).normal(0, 0.01, 600)
-    asset, ledger = asset_of(changes), ledger_of(changes, normal(0, 0.01, 600, STEPS), STEPS)
-    row = tables.past_forecasts(ledger, asset, 5).iloc[0]
+    asset, scored = asset_of(changes), ledger_of(changes, normal(0, 0.01, 600, STEPS), STEPS)
+    row = tables.past_forecasts(scored, asset, 5).iloc[0]
     assert (row["origin"], row["time"], row["actual"]) == (DAYS[500], DAYS[505], asset.history.close[505])
     assert row["q0.9"] == pytest.approx(asset.history.close[500] * np.exp(0.01 * 5**0.5 * 1.2815516))
 

@@ -42,11 +42,11 @@ def test_real_skill_is_found():
 
 def test_knowing_each_series_drift_is_no_skill_however_significant():
     rng, drifts = np.random.default_rng(0), np.linspace(-0.004, 0.004, 40)
-    ledgers = {
+    by_series = {
         str(drift): ledger_of(rng.normal(drift, 0.01, 1500), normal(drift, 0.01, 1500), known=200)
         for drift in drifts
     }
-    row, verdict = overall_table(ledgers).iloc[0], judge(ledgers)
+    row, verdict = overall_table(by_series).iloc[0], judge(by_series)
     assert row["hit_rate"] > 0.56
     assert row["vs_random_walk_p"] < 0.001
     assert not verdict.direction_skill
@@ -92,8 +92,8 @@ def test_losing_to_any_baseline_is_said():
 @pytest.mark.filterwarnings("error")
 def test_no_backtest_and_no_movement_are_too_little_to_tell():
     assert "Too little data to tell" in str(judge({}))
-    ledgers = {"A": ledger_of(np.zeros(900), normal(0, 1e-6, 900))}
-    assert answer(judge(ledgers), "direction") == "Too little data to tell"
-    assert answer(judge(ledgers), "trusted") == "Hard to say"
-    assert not judge(ledgers).range_skill
-    assert len(overall_table(ledgers)) == 2
+    by_series = {"A": ledger_of(np.zeros(900), normal(0, 1e-6, 900))}
+    assert answer(judge(by_series), "direction") == "Too little data to tell"
+    assert answer(judge(by_series), "trusted") == "Hard to say"
+    assert not judge(by_series).range_skill
+    assert len(overall_table(by_series)) == 2

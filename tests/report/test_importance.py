@@ -10,7 +10,7 @@ from .samples import QUICK, candles
 
 def importance_of(prices, **settings):
     result = nextbar.backtest(prices, steps=1, **QUICK, **settings)
-    return input_importance(result.scored_fits, result.job.panel), result
+    return input_importance(result.fits, result.job.panel), result
 
 
 def test_a_planted_signal_is_found_and_a_decoy_is_not():
@@ -18,7 +18,7 @@ def test_a_planted_signal_is_found_and_a_decoy_is_not():
     coming = np.log(prices["close"]).diff().shift(-1).fillna(0)
     prices = prices.assign(hint=coming + rng.normal(0, 0.01, 1200), decoy=rng.normal(0, 0.01, 1200))
     importance, _ = importance_of(prices, features="returns,hint,decoy")
-    rise = importance.table.set_index("group")["rise"]
+    rise = importance.table.set_index("group")["rise"].rename(str)
     assert rise["column hint"] > 0.1
     assert rise["column decoy"] == pytest.approx(0, abs=0.005)
     assert importance_sentence(importance).startswith("Clearly helped: hint.")

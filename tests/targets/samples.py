@@ -1,13 +1,14 @@
 import numpy as np
 import pandas as pd
 
-from nextbar.pipeline.run import Job
 from nextbar.api.reading import load_prices
-from nextbar.targets.registry import TARGETS
+from nextbar.pipeline.run import prepare
 from nextbar.settings import make_settings
+from nextbar.targets.registry import TARGETS
 
 QUICK = {"members": 2, "iterations": 6, "hidden": 8, "window": 32}
-EVERY = ",".join(["close", *TARGETS])
+EVERY = ",".join(TARGETS)
+OTHERS = list(TARGETS)[1:]
 
 
 def candles(bars=400, seed=0, name="A", freq="B", carry=0.0, clusters=0.0):
@@ -26,4 +27,4 @@ def candles(bars=400, seed=0, name="A", freq="B", carry=0.0, clusters=0.0):
 
 
 def job_of(prices, **settings):
-    return Job.of(load_prices(prices, {}), make_settings(settings))
+    return prepare(load_prices(prices, {}), make_settings(settings), live=False)

@@ -7,7 +7,7 @@ import pytest
 import nextbar
 from nextbar.targets.registry import TARGETS
 
-from .samples import EVERY, QUICK, candles, job_of
+from .samples import EVERY, OTHERS, QUICK, candles, job_of
 
 PRICES = pd.concat([candles(420), candles(420, 1, "B")[60:]], ignore_index=True)
 DATES = PRICES["date"].unique()
@@ -34,7 +34,7 @@ def runs():
     return [nextbar.Forecaster(target=EVERY, **SETTINGS).fit(prices) for prices in versions]
 
 
-@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("name", OTHERS)
 def test_later_prices_change_no_forecast(runs, name):
     whole, changed, cut = (until_last(run.evidence, name) for run in runs)
     assert whole.index.get_level_values("origin").max() == LAST
@@ -43,34 +43,34 @@ def test_later_prices_change_no_forecast(runs, name):
     pd.testing.assert_frame_equal(cut, whole.loc[cut.index], check_exact=True)
 
 
-@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("name", OTHERS)
 def test_the_live_forecast_is_the_backtests(runs, name):
     live = runs[2].predict().targets[name].select_dtypes(float)
     past = until_last(runs[0].evidence, name).query("model == 'nextbar' and origin == @LAST")
     np.testing.assert_allclose(live, past[live.columns], rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("name", OTHERS)
 def test_a_label_dated_a_bar_early_is_caught(monkeypatch, name):
-    honest = TARGETS[name].label
+    honest = TARGETS[name].labels
 
-    def early(self, scale):
-        labels, time = honest(self, scale), scale.asset.history.time.view(np.int64)
+    def early(self, volatility):
+        labels, time = honest(self, volatility), volatility.asset.history.time.view(np.int64)
         bars = time.searchsorted(labels.known)
         return labels._replace(known=np.where(bars < len(time), time[bars - 1], labels.known))
 
-    monkeypatch.setattr(TARGETS[name], "label", early)
+    monkeypatch.setattr(TARGETS[name], "labels", early)
     whole, changed = (
         until_last(nextbar.backtest(prices, target=name, **SETTINGS), name) for prices in (PRICES, altered())
     )
     assert not whole.equals(changed)
 
 
-@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("name", OTHERS)
 def test_each_label_is_final_on_its_date(name):
     def labels(bars):
-        job = job_of(PRICES[:bars], horizon=1)
-        return TARGETS[name](job.settings, job.panel).labels
+        panel = job_of(PRICES[:bars], horizon=1).panel
+        return TARGETS[name].of(panel, (1,)).labels(panel.volatility["A"])
 
     whole = labels(420)
     for bars in (90, 151, 333):

@@ -13,40 +13,46 @@ import nextbar
 from nextbar.engine.heads.classes import OPEN_END, ClassHead, Gains
 from nextbar.engine.population import Architecture
 from nextbar.features.asset import Asset
-from nextbar.features.outcomes import next_candle, next_segment, realised_volatility
-from nextbar.models.baselines.har import fit_har, har_terms
+from nextbar.features.volatility import VolatilityForecast
+from nextbar.targets.candle import Candle
+from nextbar.targets.realised_volatility import RealisedVolatility, har_weights
+from nextbar.targets.segment import Segment
 
 from .samples import QUICK, candles, job_of
 
 
-def scale_of(prices):
-    return job_of(prices, horizon=1).panel.scales["A"]
+def volatility_of(prices):
+    return job_of(prices, horizon=1).panel.volatility["A"]
 
 
 def test_a_split_is_no_candle():
     prices = candles()
-    asset = scale_of(prices).asset
+    asset = volatility_of(prices).asset
     ratio = np.where(np.arange(len(asset)) >= 200, 4.0, 1.0)
     quoted = {name: getattr(asset.history, name) / ratio for name in ("open", "high", "low", "close")}
     split = replace(asset.history, **quoted, adjustment=np.where(np.arange(len(asset)) == 200, 4.0, 1.0))
     expected = np.log(prices[list(quoted)].shift(-1).div(prices["close"], axis=0))
     np.testing.assert_allclose(
-        next_candle(Asset.of(split, asset.timescale)).values[12:], expected[12:], atol=1e-7
+        Candle((1,) * 4, ())
+        .labels(VolatilityForecast.of(Asset.of(split, asset.timescale), True))
+        .values[12:],
+        expected[12:],
+        atol=1e-7,
     )
 
 
 def test_realised_volatility_is_of_the_next_moves():
     prices = candles()
     moves = np.diff(np.log(prices["close"]))
-    labels = realised_volatility(scale_of(prices).asset, (1, 5))
+    labels = RealisedVolatility((1, 5), ()).labels(volatility_of(prices))
     assert labels.values[100] == pytest.approx([abs(moves[100]), np.sqrt(np.mean(moves[100:105] ** 2))])
 
 
 def test_a_segment_ends_at_the_corner_and_is_known_later():
     moves = np.r_[np.full(120, 0.01), np.full(60, -0.01)]
     prices = candles(180)[["symbol", "date"]].assign(close=100 * np.exp(moves.cumsum()))
-    scale = scale_of(prices)
-    labels, time = next_segment(scale), scale.asset.history.time.view(np.int64)
+    volatility = volatility_of(prices)
+    labels, time = Segment((63, 63), ()).labels(volatility), volatility.asset.history.time.view(np.int64)
     assert labels.values[100] == pytest.approx([0.01, 19])
     assert time[120] < labels.known[100, 0] < time[126]
     assert labels.values[20] == pytest.approx([0.01, 63])
@@ -54,9 +60,10 @@ def test_a_segment_ends_at_the_corner_and_is_known_later():
 
 
 def test_har_agrees_with_least_squares():
-    terms = 100 * har_terms(scale_of(candles(3000, clusters=0.15)))[30:]
+    realised = pd.Series(100 * volatility_of(candles(3000, clusters=0.15)).realised)
+    terms = np.column_stack([realised.rolling(bars).mean() for bars in (1, 5, 21, 250)])[300:]
     outcomes = terms @ [0.2, 0.3, 0.3, 0.15] + np.random.default_rng(0).normal(0, 0.2, len(terms))
-    np.testing.assert_allclose(fit_har(terms, outcomes), sm.OLS(outcomes, terms).fit().params, atol=2e-3)
+    np.testing.assert_allclose(har_weights(terms, outcomes), sm.OLS(outcomes, terms).fit().params, atol=2e-3)
 
 
 def test_the_class_loss_agrees_with_scipy_and_autograd():

@@ -9,10 +9,9 @@ from typer.testing import CliRunner
 
 import nextbar
 from nextbar.cli.main import app
-from nextbar.targets.registry import TARGETS
 from nextbar.support.errors import InputError
 
-from .samples import EVERY, QUICK, candles
+from .samples import EVERY, OTHERS, QUICK, candles
 
 PANEL = pd.concat([candles(), candles(seed=1, name="=B")])
 KINDS = {
@@ -81,9 +80,9 @@ def test_the_command_writes_and_shows_every_target(tmp_path):
     flags = [f"--{name}={value}" for name, value in (QUICK | {"target": EVERY, "out": tmp_path}).items()]
     result = CliRunner().invoke(app, ["forecast", str(tmp_path / "prices.csv"), *flags])
     assert result.exit_code == 0, result.output
-    check({name: pd.read_csv(tmp_path / f"{name}.csv") for name in TARGETS})
-    check({name: pd.read_parquet(tmp_path / f"{name}_backtest.parquet") for name in TARGETS})
+    check({name: pd.read_csv(tmp_path / f"{name}.csv") for name in OTHERS})
+    check({name: pd.read_parquet(tmp_path / f"{name}_backtest.parquet") for name in OTHERS})
     assert (tmp_path / "candle.csv").read_text().startswith("series,origin,time,open,high,low,close,")
-    assert set(pd.read_csv(tmp_path / "target_scores.csv")["target"]) == set(TARGETS)
-    assert set(json.loads((tmp_path / "summary.json").read_text())["targets"]) == set(TARGETS)
-    assert all(kind.baseline in result.output for kind in TARGETS.values())
+    assert set(pd.read_csv(tmp_path / "target_scores.csv")["target"]) == set(OTHERS)
+    assert set(json.loads((tmp_path / "summary.json").read_text())["targets"]) == set(OTHERS)
+    assert all(kind.baseline in result.output for kind in OTHERS.values())

@@ -7,14 +7,15 @@ import pytest
 from typer.testing import CliRunner
 
 import nextbar
-from compare.samples import BENCHMARK, QUICK, planted
 from nextbar.cli.main import app
-from nextbar.features.groups.builtin import DEFAULT_GROUPS
+from nextbar.features.groups import GROUPS
 from nextbar.models.baselines.garch import Garch
-from nextbar.targets.close import Networks
 from nextbar.settings import make_settings
 from nextbar.support.writing import write_folder
+from nextbar.targets.close import CloseNetwork
 from nextbar.tools.compare.config import config_writers
+
+from .samples import BENCHMARK, QUICK, planted
 
 
 def losses(result):
@@ -58,9 +59,9 @@ def test_the_order_of_covariates_changes_no_score():
 
 
 def test_shared_work_is_done_once_and_blank_groups_are_skipped(monkeypatch):
-    calls, group, fit = Counter(), DEFAULT_GROUPS["returns"], Garch.fit
+    calls, group, fit = Counter(), GROUPS["returns"], Garch.fit
     counted = group._replace(columns=lambda view: calls.update(["returns"]) or group.columns(view))
-    monkeypatch.setitem(DEFAULT_GROUPS, "returns", counted)
+    monkeypatch.setitem(GROUPS, "returns", counted)
     monkeypatch.setattr(Garch, "fit", lambda *arguments: calls.update(["garch"]) or fit(*arguments))
     result = nextbar.compare(planted()[0], "features", features="-ranges", vary="seed=1", **QUICK)
     assert calls == {
@@ -153,7 +154,7 @@ def test_a_variant_that_diverges_is_left_out():
     ],
 )
 def test_bad_variants_are_refused_before_any_training(monkeypatch, options, message):
-    monkeypatch.setattr(Networks, "fit", lambda *arguments: pytest.fail("it began to train"))
+    monkeypatch.setattr(CloseNetwork, "fit", lambda *arguments: pytest.fail("it began to train"))
     with pytest.raises(nextbar.InputError, match=message):
         nextbar.compare(planted()[0], **options)
 

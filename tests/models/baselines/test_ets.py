@@ -36,7 +36,7 @@ def history(close, time=None, name="a"):
 
 def forecast(model, close, cutoff, time=None):
     """[origin step level] from the cut-off's bar onwards."""
-    panel = Panel.of([history(close, time)], TIMESCALES["monthly"])
+    panel = Panel({(bars := history(close, time)).name: Asset.of(bars, TIMESCALES["monthly"])})
     fold = Fold(panel.times[cutoff], ("a",), STEPS)
     return model.forecast(model.fit(panel, [fold])[0], panel, fold, {"a": np.arange(cutoff, len(close))})
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from statsmodels.stats.multitest import multipletests
 
-from nextbar.targets.losses import ForecastLosses
 from nextbar.evaluate.significance import diebold_mariano
 from nextbar.settings import LEVELS
+from nextbar.targets.losses import ForecastLosses
 from nextbar.tools.compare.ranking import BETTER, SAME, UNKNOWN, WORSE, Ranking
 from nextbar.tools.compare.sentences import choice_sentence
 
@@ -22,7 +22,8 @@ def rank(losses, step=1, refits=(0, 500)):
     variants, bars = losses.shape
     blank, names = np.zeros((1, variants, bars)), tuple(f"v{number}" for number in range(variants))
     arrays = dict.fromkeys(("bounds", "median", "rise", "under", "up_to"), blank)
-    arrays |= {"time": DAYS[:bars], "bar": np.arange(bars), "outcome": losses[:1], "pinball": losses[None]}
+    arrays |= {"time": DAYS[:bars], "bar": np.arange(bars), "outcome": losses[:1], "loss": losses[None]}
+    arrays["wait"] = np.full((1, bars), step)
     ranking = Ranking.of(
         {"a": ForecastLosses(names, (step,), LEVELS, 1, totals={}, **arrays)}, variants, DAYS[list(refits)]
     )

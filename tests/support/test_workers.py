@@ -10,9 +10,8 @@ import pytest
 from samples import QUICK, command, panel
 
 import nextbar
-from nextbar.api import backtesting
 from nextbar.models.baselines import per_series
-from nextbar.pipeline import blocks
+from nextbar.pipeline import run, walk_forward
 from nextbar.support import parallel as workers
 from nextbar.support import progress
 
@@ -41,8 +40,8 @@ def test_baselines_in_processes_give_the_same_backtest(local, monkeypatch):
 
 
 def test_a_backtest_too_large_to_keep_forecasts_again_in_small_blocks(local, monkeypatch, tmp_path):
-    monkeypatch.setattr(backtesting, "_KEPT_BYTES", 0)
-    monkeypatch.setattr(blocks, "_FORECASTS_PER_BLOCK", 1)
+    monkeypatch.setattr(run, "_KEPT_BYTES", 0)
+    monkeypatch.setattr(walk_forward, "_FORECASTS_PER_BLOCK", 1)
     streamed = nextbar.backtest(PRICES, **SETTINGS)
     streamed.save(tmp_path)
     keys = ["series", "model", "origin", "step"]
@@ -93,7 +92,7 @@ def test_a_cluster_gives_the_local_result_even_if_a_node_is_killed(local, monkey
 @needs_ray
 @pytest.mark.parametrize(("listening", "reason"), [(False, "Connection refused"), (True, "timed out")])
 def test_an_unreachable_cluster_is_a_clear_error(listening, reason, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(workers, "_PATIENCE", 0.2)
+    monkeypatch.setattr(workers, "_TIMEOUT", 0.2)
     PRICES.to_csv(tmp_path / "prices.csv", index=False)
     with socket.socket() as port:
         port.bind(("127.0.0.1", 0))

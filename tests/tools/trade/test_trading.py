@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from arch.bootstrap import StationaryBootstrap
+from evaluate.samples import clustered, price_frame
 
 import nextbar
-from evaluate.samples import clustered, price_frame
 from nextbar.cli.main import main
 from nextbar.tools.trade import accounts as trading
 

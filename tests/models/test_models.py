@@ -13,11 +13,11 @@ import nextbar
 from nextbar.data.reader import load
 from nextbar.features.asset import Asset
 from nextbar.features.timescales import TIMESCALES
+from nextbar.features.volatility import VolatilityForecast
 from nextbar.models.baselines import garch
-from nextbar.pipeline.combine import Blender, Pace
+from nextbar.pipeline.combine import Combination, Combiner
 from nextbar.settings import LEVELS
-
-PACE = Pace(learning=0.1, memory=1500, doubt=400, patience=1000)
+from nextbar.targets.close import Close
 
 
 def test_baselines_match_arch_and_numpy():
@@ -55,18 +55,24 @@ def test_on_the_sp500_garch_scores_its_reference_values_and_the_networks_do_bett
 
 def blend(changes, spreads, priors, steps=(1, 10), pieces=1):
     """Of models that each forecast a normal distribution with a fixed spread."""
-    asset, origins = (
-        Asset.of(load(closes(changes)).histories[0], TIMESCALES["daily"]),
-        np.arange(len(changes)),
+    volatility = VolatilityForecast.of(
+        Asset.of(load(closes(changes)).histories[0], TIMESCALES["daily"]), False
     )
-    normal, blender = stats.norm.ppf(LEVELS) * np.sqrt(steps)[:, None], Blender(priors, steps, PACE)
+    models = [(SimpleNamespace(name=name), prior) for name, prior in priors.items()]
+    combiner, normal = (
+        Combiner(Combination.of(Close(steps, LEVELS), models, slow=False)),
+        stats.norm.ppf(LEVELS) * np.sqrt(steps)[:, None],
+    )
     parts = [
-        blender.advance(
-            asset, own, {name: np.tile(size * normal, (len(own), 1, 1)) for name, size in spreads.items()}
+        combiner.update(
+            volatility,
+            bars,
+            {name: np.tile(size * normal, (len(bars), 1, 1)) for name, size in spreads.items()},
         )
-        for own in np.array_split(origins, pieces)
+        for bars in np.array_split(np.arange(len(changes)), pieces)
     ]
-    return np.concatenate(parts), blender.weights(asset.history.name)
+    weights = np.array(list(priors.values())) * np.exp(-combiner.state("prices").regret)
+    return np.concatenate(parts), weights / weights.sum(axis=1, keepdims=True)
 
 
 NOISE = np.random.default_rng(0).normal(0, 0.01, 4000)

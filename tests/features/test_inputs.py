@@ -12,7 +12,6 @@ from nextbar.data.reader import load
 from nextbar.features import regimes as phases
 from nextbar.features.asset import Asset
 from nextbar.features.timescales import TIMESCALES
-from nextbar.risk.measures import risk_table
 from nextbar.settings import LEVELS
 
 
@@ -21,7 +20,7 @@ def forecast(prices, **settings):
 
 
 def groups_of(prices, features):
-    return list(forecast(prices, features=features, horizon=1).panel.groups)
+    return list(map(str, forecast(prices, features=features, horizon=1).inputs.groups))
 
 
 def test_names_replace_the_default_groups_and_signs_change_them():
@@ -91,10 +90,10 @@ def test_known_events_widen_the_range_on_their_own_day(tmp_path):
 
 def test_risk_measures_match_a_known_distribution():
     result, law = forecast(bars(days=130), horizon=1), stats.t(6, scale=0.02)
-    result.block.quantiles["nextbar"][:] = law.ppf(LEVELS)
+    result.block.forecasts["nextbar"][:] = law.ppf(LEVELS)
     base = result.table["base"][0]
     levels = [base * np.exp(move) for move in (-0.03, 0.004, 0.08)]
-    risk = risk_table(result.block, result.table, levels).iloc[0]
+    risk = result.risk(levels).iloc[0]
     for confidence in (95, 97.5, 99):
         edge = law.ppf(1 - confidence / 100)
         assert risk[f"var_{confidence}"] == pytest.approx(1 - np.exp(edge), rel=1e-4)
@@ -130,7 +129,7 @@ def test_the_phase_model_matches_statsmodels():
 def test_phases_keep_their_names_across_refits_and_ignore_later_bars():
     wild, changes = planted_phases(2500)
     whole, early = (
-        phases.Phases.of(Asset.of(load(closes(own)).histories[0], TIMESCALES["daily"]))
+        Asset.of(load(closes(own)).histories[0], TIMESCALES["daily"]).phases
         for own in (changes, changes[:1234])
     )
     np.testing.assert_array_equal(whole.turbulent[:1234], early.turbulent)

@@ -9,9 +9,9 @@ import pytest
 from samples import QUANTILES, QUICK, SHARED, bars, closes, needs_shared_data, width
 
 import nextbar
-from nextbar.pipeline.run import Job
 from nextbar.data.reader import load
 from nextbar.features.seasonality import VolatilitySeasonality
+from nextbar.pipeline.run import prepare
 from nextbar.settings import make_settings
 
 FAULTS = SHARED / "faults"
@@ -107,8 +107,8 @@ def test_a_lead_counts_as_timing_on_joined_dates_but_not_on_one_exchanges():
         prices, driver = (
             closes(moves).assign(Date=dates[:1000]) for moves in (own[1:] + 0.3 * news[:-1], news[1:])
         )
-        job = Job.of(load(prices), make_settings({"covariates": driver}))
-        (covariate,), (asset,) = job.covariates.values(), job.panel
+        job = prepare(load(prices), make_settings({"covariates": driver}), live=False)
+        (covariate,), (asset,) = job.inputs.covariates.values(), job.panel
         assert covariate.simultaneous(asset)[400:].mean() == pytest.approx(float(at_once), abs=0.1)
 
 
@@ -129,10 +129,12 @@ def test_a_brokers_clock_is_not_taken_for_utc(way):
 
 def test_intraday_files_on_one_clock_join_at_once():
     shared, own = np.random.default_rng(0).normal(0, 0.002, (2, 600))
-    job = Job.of(
-        load(closes(shared + own, freq="h")), make_settings({"covariates": closes(shared, freq="h")})
+    job = prepare(
+        load(closes(shared + own, freq="h")),
+        make_settings({"covariates": closes(shared, freq="h")}),
+        live=False,
     )
-    (covariate,), (asset,) = job.covariates.values(), job.panel
+    (covariate,), (asset,) = job.inputs.covariates.values(), job.panel
     assert covariate.simultaneous(asset)[250:].all()
 
 
@@ -165,7 +167,7 @@ def test_the_audit_alters_later_times(monkeypatch):
     honest = VolatilitySeasonality.bars_ahead
 
     def peeking(self, origins, steps):
-        gaps = np.diff(self.history.time, append=self.history.time[-1]) / self.schedule.bar
+        gaps = np.diff(self.time, append=self.time[-1]) / self.schedule.bar
         return honest(self, origins, steps) * np.where(gaps > 1, 2, 1)[origins, None]
 
     monkeypatch.setattr(VolatilitySeasonality, "bars_ahead", peeking)
@@ -254,8 +256,10 @@ def test_real_files_with_faults_of_timing_earn_no_skill(file, settings):
 
 @needs_shared_data
 def test_two_us_listed_files_join_at_once():
-    job = Job.of(
-        load(SHARED / "panel/JNJ.csv.gz"), make_settings({"covariates": SHARED / "markets/spy.csv.gz"})
+    job = prepare(
+        load(SHARED / "panel/JNJ.csv.gz"),
+        make_settings({"covariates": SHARED / "markets/spy.csv.gz"}),
+        live=False,
     )
-    (covariate,), (asset,) = job.covariates.values(), job.panel
+    (covariate,), (asset,) = job.inputs.covariates.values(), job.panel
     assert covariate.simultaneous(asset)[250:].mean() > 0.98

@@ -1,7 +1,7 @@
 import runpy
 from pathlib import Path
 
-BENCHMARK = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "compare.py"))
+BENCHMARK = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "compare.py"))
 QUICK = {"members": 1, "iterations": 3, "hidden": 8}
 
 

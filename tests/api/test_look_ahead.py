@@ -6,18 +6,18 @@ import pytest
 from samples import QUANTILES, QUICK, QUICK_FLAGS, SHARED, bars, command, needs_shared_data, panel
 
 import nextbar
-from nextbar.features.inputs import ALL_GROUPS, load_covariates
 from nextbar.data.reader import load
-from nextbar.features.groups import builtin as groups
 from nextbar.features import labels
 from nextbar.features.asset import Asset
+from nextbar.features.groups import GROUPS, Group
+from nextbar.features.groups.covariates import load_covariates
 from nextbar.features.market import market_means
 from nextbar.features.timescales import TIMESCALES
-from nextbar.targets.registry import TARGETS
 from nextbar.settings import make_settings
+from nextbar.targets.registry import TARGETS
 
 PRICES = ["Open", "High", "Low", "Close"]
-EVERYTHING = {"features": [*ALL_GROUPS, "Mood", lambda table: table["close"].pct_change(3)], "embedding": 2}
+EVERYTHING = {"features": [*GROUPS, "Mood", lambda table: table["close"].pct_change(3)], "embedding": 2}
 
 
 def altered(table, cut):
@@ -85,9 +85,9 @@ def test_every_feature_group_covariate_and_model(freq, days, last_kept, tmp_path
 
 
 def test_every_feature_group_is_exercised_by_that_test():
-    result = nextbar.backtest(with_extras(panel(days=500)), features=list(ALL_GROUPS), **QUICK)
+    result = nextbar.backtest(with_extras(panel(days=500)), features=list(GROUPS), **QUICK)
     inputs = result.job.panel.inputs
-    assert set(inputs.groups) == set(ALL_GROUPS)
+    assert set(map(str, inputs.layout)) == set(GROUPS)
     assert (inputs.values[-250:].std(axis=0) > 0).all()
 
 
@@ -122,7 +122,7 @@ def peek(view):
 
 
 def test_a_leak_planted_in_a_feature_is_caught(tmp_path, monkeypatch):
-    monkeypatch.setitem(groups.DEFAULT_GROUPS, "volume", groups.Group(peek))
+    monkeypatch.setitem(GROUPS, "volume", Group(peek))
     with pytest.raises(AssertionError, match="Not equal to tolerance"):
         check(tmp_path, bars(), pd.Timestamp("2016-11-30"))
     found = nextbar.audit(bars(), **QUICK)
@@ -131,8 +131,10 @@ def test_a_leak_planted_in_a_feature_is_caught(tmp_path, monkeypatch):
 
 
 def test_a_label_that_reaches_past_its_refit_is_caught(tmp_path, monkeypatch):
-    honest = labels.known_at
-    monkeypatch.setattr(labels, "known_at", lambda asset, later: honest(asset, later.clip(21) - 21))
+    honest = labels.Labels.dated
+    monkeypatch.setattr(
+        labels.Labels, "dated", lambda asset, values, waits: honest(asset, values, np.multiply(waits, 0))
+    )
     with pytest.raises(AssertionError, match="Not equal to tolerance"):
         check(tmp_path, bars(), bars()["Date"][479 + 3])
 
@@ -204,6 +206,10 @@ def test_a_panels_market_holds_only_what_each_series_could_know():
     days = pd.bdate_range("2015-01-01", periods=600).to_numpy("datetime64[us]")
     times = [days, days, days, np.delete(days, slice(20, None, 50))]
     values = [time.astype("datetime64[D]").astype(float)[:, None] for time in times]
-    means = [own.means for own in market_means(times, values, TIMESCALES["daily"])]
+    assets = [
+        Asset.of(load(bars(days=len(time)).assign(Date=time)).histories[0], TIMESCALES["daily"])
+        for time in times
+    ]
+    means = [own.means for own in market_means(assets, values)]
     np.testing.assert_array_equal(means[0][250:], values[0][250:])
     assert (means[3] < values[3]).all()

@@ -1,17 +1,27 @@
 import signal
 import subprocess
 import sys
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.torch
+import torch
 from samples import QUANTILES, QUICK, QUICK_FLAGS, bars, closes, command, panel, width
 
 import nextbar
-from nextbar.pipeline import archive
+from nextbar.features.groups import GROUPS, Group
+from nextbar.features.timescales import TIMESCALES
+from nextbar.models.protocol import under
+from nextbar.pipeline import archive, combine
+from nextbar.targets import close, registry
+from nextbar.targets.registry import TARGETS
+from nextbar.targets.trend import Trend
 
-FIXTURES = Path(__file__).with_name("format_1")
+FIXTURES = Path(__file__).parents[1] / "forecast/format_1"
 
 
 @pytest.fixture(scope="module")
@@ -189,4 +199,77 @@ def test_another_rising_series_is_not_taken_for_the_models_own():
     revised = own.assign(Symbol="B", Close=(3 * own["Close"]).round(1))
     np.testing.assert_allclose(
         model.predict(revised).table["q0.5"], 3 * model.predict(own).table["q0.5"], rtol=0.005
+    )
+
+
+def test_later_defaults_do_not_change_what_a_saved_model_means(tmp_path, monkeypatch):
+    def forecasts():
+        saved = (
+            nextbar.load(tmp_path / "model").predict(bars()),
+            nextbar.load(FIXTURES / "daily.nextbar").predict(FIXTURES / "daily_prices.csv.gz"),
+        )
+        return [table for forecast in saved for table in (forecast.table, *forecast.targets.values())]
+
+    def reordered(group):
+        return group._replace(
+            columns=lambda view: {"new": view.surprise} | dict(reversed(group.columns(view).items()))
+        )
+
+    nextbar.Forecaster(target=list(TARGETS), **QUICK).fit(bars()[:650]).save(tmp_path / "model")
+    before, fresh = forecasts(), nextbar.Forecaster(**QUICK).fit(bars()).predict()
+
+    for name, group in [
+        ("streak", Group(lambda view: {"up": np.sign(view.surprise)})),
+        *reversed(GROUPS.items()),
+    ]:
+        monkeypatch.delitem(GROUPS, name, raising=False)
+        monkeypatch.setitem(GROUPS, name, reordered(group))
+    monkeypatch.setattr(Trend, "extra_inputs", reordered(Trend.extra_inputs))
+    daily = TIMESCALES["daily"]
+    changed = replace(
+        daily, halflife=9, window=40, drift=0, volatility=replace(daily.volatility, halflives=(1, 3, 9))
+    )
+    monkeypatch.setitem(TIMESCALES, "daily", changed)
+    monkeypatch.setattr(combine, "FAST", combine.FAST._replace(learning_rate=1.0))
+    monkeypatch.setattr(close, "HeadSettings", partial(close.HeadSettings, steps=2, skew=0.3))
+    monkeypatch.setattr(registry, "MODELS", registry.MODELS[:2])
+
+    for ours, theirs in zip(before, forecasts(), strict=True):
+        pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
+    later = nextbar.Forecaster(**QUICK).fit(bars()).predict()
+    assert later.panel.inputs.values.shape[1] == fresh.panel.inputs.values.shape[1] + 10
+    assert not np.allclose(later.table["q0.1"], fresh.table["q0.1"])
+
+
+def test_a_column_that_is_no_longer_given_is_a_clear_error(single, monkeypatch):
+    monkeypatch.setitem(GROUPS, "volume", Group(lambda view: {"renamed": view.surprise}))
+    with pytest.raises(nextbar.InputError, match="uses surprise of volume"):
+        single.predict(bars().assign(Symbol="ACME"))
+
+
+def test_the_weights_are_a_pytorch_state_dict(pooled, tmp_path):
+    pooled.save(tmp_path / "model")
+    tensors = under("close/network", safetensors.torch.load_file(tmp_path / "model"))
+    layer = torch.nn.LSTM(tensors["recurrent.weight_ih_l0"].shape[2], 32)
+    first_member = {
+        name.removeprefix("recurrent."): values[0] for name, values in tensors.items() if "recurrent" in name
+    }
+    assert not any(layer.load_state_dict(first_member))
+
+
+@pytest.mark.parametrize("name", ["candle", "segment", "volatility"])
+def test_any_ranged_target_can_be_calibrated_and_then_saved(name, tmp_path, monkeypatch):
+    fixed = nextbar.Forecaster(target=name, **QUICK).fit(bars()[:600]).predict(bars()).targets[name]
+    monkeypatch.setattr(TARGETS[name], "adaptive", True)
+    model = nextbar.Forecaster(target=name, **QUICK).fit(bars()[:600])
+    model.save(tmp_path / "model")
+    monkeypatch.undo()
+    calibrated = nextbar.load(tmp_path / "model").predict(bars()).targets[name]
+    pd.testing.assert_frame_equal(calibrated, model.predict(bars()).targets[name], check_exact=True)
+    assert not np.allclose(calibrated.select_dtypes("float"), fixed.select_dtypes("float"))
+    assert (
+        model.evidence.targets[name]
+        .overall.query("model == 'nextbar'")["coverage_80"]
+        .between(0.7, 0.9)
+        .all()
     )

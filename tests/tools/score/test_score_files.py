@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from evaluate.samples import NORMAL, price_frame, trending
 
 import nextbar
-from evaluate.samples import NORMAL, price_frame, trending
 from nextbar import InputError
 from nextbar.cli.main import main
 from nextbar.settings import QUANTILE_COLUMNS
