@@ -22,4 +22,4 @@ def read(tmp_path):
 def at_either_size(request, monkeypatch):
     """Large files take a quicker way through the reader, which must give the same answers."""
     if request.param == "as a large file":
-        monkeypatch.setattr("nextbar.data.parse.delimited._LARGE", 0)
+        monkeypatch.setattr("nextbar.data.parse.grid._LARGE", 0)

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from nextbar.data.parse.cells import read_times
-from nextbar.data.parse.layout import find_tables
+from nextbar.data.parse.headers import find_tables
 from nextbar.data.parse.sources import open_source
-from nextbar.data.parse.table import Table
+from nextbar.data.parse.table import Table, read_times
 from nextbar.data.parse.times import as_strings
 from nextbar.data.read_options import ReadOptions
 from nextbar.support.errors import InputError

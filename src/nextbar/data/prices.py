@@ -9,8 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nextbar.data.bars import Bars
-from nextbar.data.calendars.frequency import Frequency, infer_frequency
-from nextbar.data.calendars.future import calendar_of, times_after
+from nextbar.data.calendars.schedule import Frequency, calendar_of, infer_frequency, times_after
 from nextbar.data.calendars.trading_days import Calendar
 from nextbar.data.clean.faults import report_oddities, trusted_history
 from nextbar.data.findings import Findings

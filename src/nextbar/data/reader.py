@@ -13,7 +13,7 @@ from nextbar.data.clean import tidy
 from nextbar.data.clean.returns import compounded
 from nextbar.data.findings import Findings
 from nextbar.data.parse.extract import Extract, extract
-from nextbar.data.parse.layout import find_tables
+from nextbar.data.parse.headers import find_tables
 from nextbar.data.parse.sources import Candidates, open_source
 from nextbar.data.prices import Prices
 from nextbar.data.read_options import ReadOptions

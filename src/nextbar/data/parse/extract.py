@@ -8,11 +8,17 @@ from numpy.typing import NDArray
 from nextbar.data import limits
 from nextbar.data.bars import Bars, as_slice, join
 from nextbar.data.findings import Findings
-from nextbar.data.parse import naming
-from nextbar.data.parse.cells import NumberReader, read_times
-from nextbar.data.parse.columns import find_quotes
-from nextbar.data.parse.rows import check_numbers, shifted_rows, usable_rows
-from nextbar.data.parse.table import Table
+from nextbar.data.parse.fields import find_quotes
+from nextbar.data.parse.rows import (
+    check_numbers,
+    join_renamed,
+    name_columns,
+    row_filter,
+    rows_by_name,
+    shifted_rows,
+    usable_rows,
+)
+from nextbar.data.parse.table import NumberReader, Table, read_times
 from nextbar.data.parse.times import Times
 from nextbar.data.read_options import ReadOptions
 from nextbar.data.selection import choose_series
@@ -34,9 +40,9 @@ def extract(table: Table, options: ReadOptions) -> Extract:
     label, result = table.grid.label, Extract()
     table = _narrowed(table, options)
     times, dating = read_times(table, options)
-    kind, wanted = naming.row_filter(table) or (None, np.ones(len(times.wall), bool))
+    kind, wanted = row_filter(table) or (None, np.ones(len(times.wall), bool))
     columns = [column for column in table.others if column not in dating and column is not kind]
-    keys = naming.name_columns(columns, times.wall, wanted, table.is_tidy)
+    keys = name_columns(columns, times.wall, wanted, table.is_tidy)
     columns = [column for column in columns if column not in keys]
     parse = NumberReader(table, columns, options.decimal)
     dated = times.wall[~np.isnat(times.wall)]
@@ -49,7 +55,7 @@ def extract(table: Table, options: ReadOptions) -> Extract:
     usable = usable_rows(table, times, priced, wanted, result.findings)
     if len(quotes) == 1:
         usable &= ~shifted_rows(table, quotes[0], parse, result.findings)
-    groups = naming.rows_by_name(keys, np.flatnonzero(usable)[::direction], table.is_tidy)
+    groups = rows_by_name(keys, np.flatnonzero(usable)[::direction], table.is_tidy)
     if not options.series:
         limits.enforce("series", len(groups), label)
     shared = {"time": " + ".join(column.title for column in dating)}
@@ -70,7 +76,7 @@ def extract(table: Table, options: ReadOptions) -> Extract:
         raise InputError(f"{label} has no row with both a date and a price.")
     result.remarks = [f"{label}: {quote.remark}" for quote in quotes[:1] if quote.remark]
     if keys and not table.is_tidy:
-        result.series = naming.join_renamed(result.series, result.findings)
+        result.series = join_renamed(result.series, result.findings)
     elif len(quotes) > 1:
         result.series = _months_across(result.series, table)
     elif not keys and quotes[0].name and not quotes[0].fields["close"].owner:

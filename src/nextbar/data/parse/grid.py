@@ -1,15 +1,35 @@
-"""A rectangle of cells, before anything is known about what they mean."""
+"""A rectangle of cells from delimited text, a sheet or a frame, before their meaning is known."""
 
+import csv
+import io
+import itertools
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from nextbar.data import limits
 from nextbar.data.parse.dates import YEARS
+from nextbar.data.parse.times import is_written_time
+from nextbar.support.errors import InputError
+
+# Files of digits give too little text to tell one single-byte code page from another.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ANY_MESS = 100  # a table of symbols and digits looks nothing like prose
+_DELIMITERS = "\t;|, "  # commas and spaces come last because they also occur inside numbers
+_SAMPLE_BYTES = 2**20
+_SAMPLE_LINES = 100
+_LARGE = 2**17  # bytes
+_WHOLE_LINE_QUOTED = re.compile(r'"(?:[^"]|"")*"')
+_PLAIN_DECIMAL = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")  # not 1.234, which may be over a thousand
 
 
 @dataclass(frozen=True)
@@ -67,3 +87,151 @@ def _as_array(values: pd.Series | pd.Index) -> pa.Array:
     codes, distinct = pd.factorize(column.astype(str) if column.dtype == object else column)
     texts = pa.array([*map(as_text, distinct), ""], pa.string())
     return texts.take(np.where(column.isna(), len(distinct), codes))
+
+
+def from_text(data: bytes, label: str, name: str, encoding: str | None) -> Grid:
+    data = _as_utf8(data, label, encoding)
+    if not data or data.isspace():
+        raise InputError(f"{label} is empty.")
+    sample = data[:_SAMPLE_BYTES].decode(errors="ignore")
+    lines = re.split(r"\r\n?|\n", sample, maxsplit=_SAMPLE_LINES)[:_SAMPLE_LINES]
+    if all(_WHOLE_LINE_QUOTED.fullmatch(line) for line in lines[:-1] if line) and len(lines) > 2:
+        # A spreadsheet that expected another delimiter took each line for one cell.
+        unwrapped = re.sub(rb'(?m)^"|"(?=\r?$)', b"", data).replace(b'""', b'"')
+        if unwrapped != data:
+            return from_text(unwrapped, label, name, None)
+    quoted = data.find(b'"', len(lines[0].encode())) >= 0
+    try:
+        delimiter, width = _dialect(lines, label)
+        limits.enforce("columns", width, label)
+        if delimiter == " ":
+            data = re.sub(rb"(?m)^ +| +(?=[ \r\n]|\Z)", b"", data)
+        elif f'{delimiter} "' in sample:  # Arrow sees a quotation mark only at the very start of a cell
+            data = data.replace(f'{delimiter} "'.encode(), f'{delimiter}"'.encode())
+        rows = [_cells(line, delimiter) for line in lines[:-1]]
+        clean = _split_clean(data, delimiter, rows, quoted) if len(data) > _LARGE and rows else None
+        top, columns = clean or ([], _split_any(data, delimiter, width, label))
+    except (pa.ArrowInvalid, csv.Error) as error:
+        raise InputError(f"{label} is not a table of text: {str(error)[:80]}.") from error
+    limits.enforce("rows", len(columns[0]), label)
+    if quoted and len(top) + len(columns[0]) < (data.count(b"\n") or data.count(b"\r")):
+        _refuse_open_quote(columns, len(top) + 1, label)
+    return Grid(label, name, columns, top, delimiter)
+
+
+def _as_utf8(data: bytes, label: str, encoding: str | None) -> bytes:
+    if not encoding and data.isascii() and b"\0" not in data[:4]:
+        return data
+    try:
+        if encoding:
+            return data.decode(encoding).lstrip("\ufeff").encode()
+        matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=_ANY_MESS)
+        # They come best first, but accents that are valid UTF-8 are not so by chance.
+        if match := max(
+            matches, key=lambda m: m.encoding == "utf_8" and m.multi_byte_usage > 0, default=None
+        ):
+            return str(match).lstrip("\ufeff").encode()
+    except LookupError:
+        raise InputError(f"there is no encoding {encoding!r}.\nPass --encoding a name like cp1250.") from None
+    except UnicodeError:
+        pass
+    raise InputError(
+        f"{label} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}.\n"
+        "If it is a table in another encoding, name that with --encoding."
+    )
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def _dialect(lines: list[str], label: str) -> tuple[str, int]:
+    """The delimiter and the usual number of cells. `csv.Sniffer` is misled by titles and decimal commas."""
+    numeric = [line for line in lines if re.search(r"\d", line)]
+    for delimiter in _DELIMITERS:
+        widths = Counter(len(_cells(line, delimiter)) for line in numeric if delimiter in line)
+        del widths[1]
+        if widths and widths.total() >= len(numeric) / 2:
+            return delimiter, widths.most_common(1)[0][0]
+    if numeric and all(is_written_time(line.strip(' "')) for line in numeric):
+        return _DELIMITERS[0], 1  # a list of dates
+    raise InputError(
+        f"{label} has no rows with a date and a price; it starts {' '.join(lines[:2]).strip()[:40]!r}.\n"
+        "It needs both, separated by a comma, semicolon, tab or bar."
+    )
+
+
+def _split_clean(
+    data: bytes, delimiter: str, rows: list[list[str]], quoted: bool
+) -> tuple[list[list[str]], list[pa.Array]] | None:
+    """The quick way, on all cores, for even rows under one header: plain decimals are converted at once."""
+    if len({len(row) for row in rows}) > 1:
+        return None
+    columns = list(zip(*rows, strict=True))
+    plain = [any(map(_PLAIN_DECIMAL.fullmatch, column)) for column in columns]
+    headed = not any(re.fullmatch(r"[\d\W]*\d[\d\W]*", cell) for cell in rows[0])
+    top = [[cell.strip() for cell in rows[0]]] if headed else []
+    types = {str(at): pa.float64() if typed else pa.string() for at, typed in enumerate(plain)}
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(column_names=list(types), skip_rows=len(top), block_size=2**22),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return top, [column.combine_chunks() for column in table.columns]
+
+
+def _split_any(data: bytes, delimiter: str, width: int, label: str) -> list[pa.Array]:
+    """Arrow splits the lines of the usual width; titles, footers and other odd lines are put back after."""
+    odd: dict[int, list[str]] = {}
+
+    def set_aside(row: Any) -> str:
+        odd[row.number - 1] = next(csv.reader(io.StringIO(row.text, newline=""), delimiter=delimiter), [])
+        return "skip"
+
+    limits.enforce("rows", data.count(b"\n"), label)
+    names = [str(position) for position in range(width)]
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(data),
+        # Arrow numbers the rows only when it reads on one thread.
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
+        pyarrow.csv.ParseOptions(
+            delimiter=delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+    )
+    if not odd:
+        return [column.combine_chunks() for column in table.columns]
+    total = len(table) + len(odd)
+    last = odd.get(total - 1, [])
+    unended = len(table) and 0 < len(last) < width and not data.endswith((b"\n", b"\r"))
+    if unended and len(last[-1]) < len(table[len(last) - 1][-1].as_py()):
+        last.pop()  # a download that broke off within a number
+    order = np.concatenate([np.delete(np.arange(total), list(odd)), list(odd)]).argsort(kind="stable")
+    extra = list(itertools.zip_longest(*odd.values()))
+    limits.enforce("columns", len(extra), label)
+    columns = []
+    for usual, cells in itertools.zip_longest(table.columns, extra):
+        chunks = [pa.nulls(len(table), pa.string())] if usual is None else usual.chunks
+        columns.append(
+            pa.concat_arrays([*chunks, pa.array(cells or [None] * len(odd), pa.string())]).take(order)
+        )
+    return columns
+
+
+def _refuse_open_quote(columns: list[pa.Array], first_row: int, label: str) -> None:
+    """A stray quotation mark swallows the rows after it into one cell."""
+    for column in (column for column in columns if column.type == pa.string()):
+        row = pc.index(pc.match_substring_regex(column, r"[\r\n][^\r\n]*\d[,;\t|]"), True).as_py()
+        if row >= 0:
+            raise InputError(
+                f"{label} has a quotation mark in row {row + first_row} that is not closed.\nRemove it."
+            )

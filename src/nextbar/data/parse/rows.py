@@ -1,17 +1,22 @@
-"""Which rows of a table can be used, with a finding for each one that cannot."""
+"""Which rows of a table can be used, and which series each belongs to."""
+
+import itertools
+import unicodedata
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from nextbar.data.bars import Bars, join
 from nextbar.data.findings import Findings
-from nextbar.data.parse.cells import NumberReader
-from nextbar.data.parse.columns import Quote
+from nextbar.data.parse.fields import Quote
 from nextbar.data.parse.grid import as_text
 from nextbar.data.parse.numbers import is_missing
-from nextbar.data.parse.table import Column, Table
-from nextbar.data.parse.times import Times
-from nextbar.data.vocabulary import ROLES
+from nextbar.data.parse.table import Column, NumberReader, Table, unescape
+from nextbar.data.parse.times import Times, as_strings
+from nextbar.data.vocabulary import ROLES, SHARE_SEGMENTS, fold, meaning
 from nextbar.support.errors import InputError
 
 Mask = NDArray[np.bool_]
@@ -70,3 +75,116 @@ def _refuse_many(
             f"{table.grid.label} is not {what}; {len(bad):,} cells of {column.title} are like that.\n"
             f"Write them all the same way. {fix}"
         )
+
+
+def row_filter(table: Table) -> tuple[Column, NDArray[np.bool_]] | None:
+    """A column that says what kind of price each row holds, and which rows hold the close of the shares."""
+    for column in table.others if not table.is_tidy else []:
+        kinds = (
+            {text.strip().upper() for text in column.sample.to_pylist()} if column.kind == "text" else set()
+        )
+        closes = [kind for kind in kinds if meaning(kind)[0] == "close"]
+        if fold(column.label) == "series" and "EQ" in kinds:
+            wanted = SHARE_SEGMENTS
+        elif closes and 2 * sum(meaning(kind)[0] in ROLES for kind in kinds) > max(len(kinds), 2):
+            wanted = {min(closes, key=meaning)}
+        else:
+            continue
+        return column, pc.utf8_upper(as_strings(column.cells)).to_pandas().isin(wanted).to_numpy()
+    return None
+
+
+def name_columns(
+    columns: list[Column], times: NDArray[np.datetime64], rows: NDArray[np.bool_], tidy: bool
+) -> list[Column]:
+    """The column headed as a name, and any others that are needed to tell rows of the same time apart."""
+    if tidy:
+        return [column for column in columns if column.label == "series"][:1]
+    headed = [column for column in columns if column.meaning == "series" and _has_text(column)]
+    # A wide table may have a column of prices called Stock or Fund.
+    headed = [column for column in headed if column.kind != "number" or all(map(str.isdecimal, column.probe))]
+    chosen = sorted(headed, key=lambda column: meaning(column.label)[1])[:1]
+    spare = [
+        c for c in columns if c not in chosen and (c.kind == "text" or c.meaning in ("series", "counter"))
+    ]
+    if not any(column.label for column in columns) and spare and spare[0].position == 0:
+        chosen = [spare.pop(0)]
+    if not spare:
+        return chosen
+    dated = rows & ~np.isnat(times)
+
+    def clashes(keys: list[Column]) -> int:
+        return int(
+            pd.DataFrame({"time": times, "name": _codes(keys, len(times))[0]})[dated].duplicated().sum()
+        )
+
+    left = clashes(chosen)
+    for column in spare:
+        if left > 0.2 * dated.sum() and len(column.cells.unique()) <= dated.sum() / 2:
+            fewer = clashes([*chosen, column])
+            if fewer < 0.9 * left:
+                chosen, left = [*chosen, column], fewer
+    return chosen
+
+
+def _has_text(column: Column) -> bool:
+    """NA and NULL are tickers here, not gaps."""
+    return column.kind != "empty" or bool(pc.any(pc.not_equal(as_strings(column.cells), "")).as_py())
+
+
+def rows_by_name(keys: list[Column], rows: NDArray[np.intp], exact: bool) -> dict[str, NDArray[np.intp]]:
+    if not keys:
+        return {"": rows}
+    codes, names = _codes(keys, len(keys[0].cells))
+    if not exact:
+        codes = _mended(codes, names)
+    codes = codes[rows]
+    groups = np.split(rows[codes.argsort(kind="stable")], np.bincount(codes, minlength=len(names)).cumsum())
+    return {unescape(name): group for name, group in zip(names, groups, strict=False) if len(group)}
+
+
+def _mended(codes: NDArray[np.integer], names: list[str]) -> NDArray[np.integer]:
+    """Give stray spellings of a name its usual one, and carry a name down over merged cells."""
+    counts = np.bincount(codes, minlength=len(names))
+    keys = [unicodedata.normalize("NFKC", name).casefold().rstrip(".") for name in names]
+    usual = {keys[code]: code for code in counts.argsort(kind="stable")}
+    if len(usual) < len(names):
+        codes = np.array([usual[key] for key in keys], codes.dtype)[codes]
+    if "" in usual and (len(usual) == 2 or counts[usual[""]] > len(codes) / 2):
+        named = codes != usual[""]
+        codes = codes[np.maximum.accumulate(np.where(named, np.arange(len(codes)), named.argmax()))]
+    return codes
+
+
+def _codes(keys: list[Column], length: int) -> tuple[NDArray[np.integer], list[str]]:
+    if not keys:
+        return np.zeros(length, np.int32), [""]
+    cells = keys[0].cells
+    if len(keys) > 1:
+        cells = pc.binary_join_element_wise(*(as_strings(key.cells) for key in keys), " / ")
+    written = cells.dictionary_encode(null_encoding="encode")
+    names = as_strings(written.dictionary).dictionary_encode()
+    # NumPy sorts narrow integers in linear time.
+    codes = names.indices.to_numpy().astype(np.min_scalar_type(len(names.dictionary)))
+    return codes[written.indices.to_numpy()], names.dictionary.to_pylist()
+
+
+def join_renamed(series: list[Bars], findings: Findings) -> list[Bars]:
+    """Join a file's only symbol so far to one that takes over at the next bar, at about the same price."""
+    ordered = sorted(series, key=lambda bars: bars.time.min())
+    chain = ordered[:1]
+    for (old, new), rival in itertools.zip_longest(itertools.pairwise(ordered), ordered[2:]):
+        last, first = old.time.argmax(), new.time.argmin()
+        gap = new.time[first] - old.time[last]
+        alone = rival is None or rival.time.min() > new.time[first]
+        usual = (old.time[last] - old.time.min()) / max(len(old) - 1, 1)
+        follows = np.timedelta64(0) < gap <= max(np.timedelta64(7, "D"), 1.5 * usual)
+        if not (
+            alone and follows and abs(new["close"][first] - old["close"][last]) < 0.2 * old["close"][last]
+        ):
+            break
+        chain.append(new)
+        findings.add(
+            new.name, "kept", "a new symbol for the same series", new.time[[first]], detail=f"was {old.name}"
+        )
+    return [join(chain), *ordered[len(chain) :]] if chain else []

@@ -19,8 +19,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
 from nextbar.data import limits
-from nextbar.data.parse.delimited import from_text
-from nextbar.data.parse.grid import Grid, from_frame, from_rows
+from nextbar.data.parse.grid import Grid, from_frame, from_rows, from_text
 from nextbar.data.read_options import ReadOptions
 from nextbar.data.vocabulary import fold, meaning
 from nextbar.support.errors import InputError

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nextbar.data.parse.cells import NumberReader, read_times
-from nextbar.data.parse.layout import find_tables
+from nextbar.data.parse.headers import find_tables
 from nextbar.data.parse.sources import Candidates, open_source
-from nextbar.data.parse.table import Column, Table, unescape
+from nextbar.data.parse.table import Column, NumberReader, Table, read_times, unescape
 from nextbar.data.parse.times import as_strings
 from nextbar.data.read_options import ReadOptions
 from nextbar.data.vocabulary import fold
