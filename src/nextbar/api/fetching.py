@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from nextbar.data.fetch import fred, yahoo
-from nextbar.data.fetch.downloads import FetchOptions, Symbol, Unavailable, patiently
+from nextbar.data.fetch.downloads import FetchOptions, Symbol, Unavailable, with_retries
 from nextbar.data.parse.table import unescape
 from nextbar.data.selection import moment_of
 from nextbar.support.errors import InputError
@@ -22,8 +22,8 @@ from nextbar.support.writing import check_file, write_file
 
 _SOURCES = {"yahoo": yahoo.download, "fred": fred.download}
 _EARLIEST = pd.Timestamp("1700-01-01")
-_WITHDRAWN = 0.01  # the share of its past bars that a source may drop as corrections
-_DEVICES = r"(?i)^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))"  # on Windows, whatever follows the dot
+_MAX_WITHDRAWN = 0.01  # the share of its past bars that a source may drop as corrections
+_RESERVED_NAMES = r"(?i)^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))"  # on Windows, whatever follows the dot
 
 
 class Downloads(NamedTuple):
@@ -56,9 +56,9 @@ def fetch(symbols: str | Iterable[str], out: str | Path | None = None, **options
 
 def download_all(texts: str | Iterable[str], out: Path | None, options: FetchOptions) -> Downloads:
     symbols, span = _symbols(texts, options), _span(options)
-    together = out is not None and out.suffix.lower() == ".csv"
-    paths = {} if out is None or together else _paths(symbols, out)
-    if out and together:
+    single_file = out is not None and out.suffix.lower() == ".csv"
+    paths = {} if out is None or single_file else _paths(symbols, out)
+    if out and single_file:
         check_file(out, ANY_FILE)
     done, advance = Downloads({}, {}, {}), track("Downloading", len(symbols))
     outages: dict[str, InputError] = {}
@@ -78,7 +78,7 @@ def download_all(texts: str | Iterable[str], out: Path | None, options: FetchOpt
             if isinstance(error, Unavailable):
                 outages[symbol.source] = error
         advance(1)
-    if out and together and not done.failures:
+    if out and single_file and not done.failures:
         _save(pd.concat(done.tables.values(), ignore_index=True), out, options.overwrite)
         done.files.update(dict.fromkeys(done.tables, out))
     return done
@@ -105,12 +105,9 @@ def _symbols(texts: str | Iterable[str], options: FetchOptions) -> list[Symbol]:
 def _span(options: FetchOptions) -> tuple[pd.Timestamp, pd.Timestamp]:
     # No exchange's date is further ahead than this, and FRED's projections are not history.
     latest = yahoo.now().tz_localize(None) + pd.Timedelta(hours=14)
-    since, until = (
-        pd.Timestamp(moment_of(str(given), flag, None)) if given else default
-        for given, flag, default in (
-            (options.since, "--since", _EARLIEST),
-            (options.until, "--until", latest),
-        )
+    since = pd.Timestamp(moment_of(str(options.since), "--since", None) if options.since else _EARLIEST)
+    until = pd.Timestamp(
+        moment_of(str(options.until), "--until", None, end=True) if options.until else latest
     )
     if since > min(until, latest):
         end = f"--until {options.until}" if until < latest else "today"
@@ -119,7 +116,7 @@ def _span(options: FetchOptions) -> tuple[pd.Timestamp, pd.Timestamp]:
 
 
 def _table(symbol: Symbol, options: FetchOptions, span: tuple[pd.Timestamp, pd.Timestamp]) -> pd.DataFrame:
-    bars = patiently(partial(_SOURCES[symbol.source], symbol.name, options, *span))
+    bars = with_retries(partial(_SOURCES[symbol.source], symbol.name, options, *span))
     if bars.empty:
         raise InputError(
             f"there are no finished bars of {symbol.name} on these dates.\nChoose a longer span."
@@ -137,7 +134,7 @@ def _paths(symbols: list[Symbol], folder: Path) -> dict[Symbol, Path]:
     paths: dict[Symbol, Path] = {}
     owners: dict[str, Symbol] = {}
     for symbol in symbols:
-        stem = re.sub(_DEVICES, "_", re.sub(r"[^\w.-]|^[.-]+|\.\.+", "_", symbol.name))
+        stem = re.sub(_RESERVED_NAMES, "_", re.sub(r"[^\w.-]|^[.-]+|\.\.+", "_", symbol.name))
         if (owner := owners.setdefault(stem.casefold(), symbol)) != symbol:
             raise InputError(f"{owner.name} and {symbol.name} would share {stem}.csv.\nUse --out FILE.csv.")
         paths[symbol] = folder / f"{stem}.csv"
@@ -148,11 +145,8 @@ def _save(table: pd.DataFrame, path: Path, overwrite: bool) -> None:
     filled = path.is_file() and path.stat().st_size
     if filled and not overwrite and (loss := _lost_by_replacing(path, table)):
         raise InputError(f"{path} is left as it was: {loss}.\nChoose another --out, or pass --overwrite.")
-    write_file(
-        path,
-        partial(write_csv, table),
-        ANY_FILE if overwrite else tidy_table(table, table["series"].unique()),
-    )
+    expected = ANY_FILE if overwrite else tidy_table(table, table["series"].unique())
+    write_file(path, partial(write_csv, table), expected)
 
 
 def _lost_by_replacing(path: Path, table: pd.DataFrame) -> str | None:
@@ -165,10 +159,10 @@ def _lost_by_replacing(path: Path, table: pd.DataFrame) -> str | None:
     if columns := [name for name in old if name not in table]:
         return f"the download lacks its {some(columns)}"
     new = dict(list(pd.to_datetime(table["time"], utc=True).groupby(table["series"].str.casefold())))
-    for name, own in times.groupby(names):
+    for name, old_times in times.groupby(names):
         if (fresh := new.get(name.casefold())) is None:
             return f"it holds {name}"
-        lost = own[~own.isin(fresh)]
-        if len(lost) > _WITHDRAWN * len(own) or not lost.between(fresh.min(), fresh.max()).all():
+        lost = old_times[~old_times.isin(fresh)]
+        if len(lost) > _MAX_WITHDRAWN * len(old_times) or not lost.between(fresh.min(), fresh.max()).all():
             return f"it has {count(len(lost), 'bar')} of {name} that the download lacks"
     return None

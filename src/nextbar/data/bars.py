@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nextbar.data.history import Datetimes, Floats, Indices, Mask
+
 
 @dataclass(frozen=True)
 class Bars:
     name: str
-    time: NDArray[np.datetime64]  # UTC if there is a zone
-    values: dict[str, NDArray[np.float64]]  # as quoted, by their names in the tidy table
+    time: Datetimes  # UTC if there is a zone
+    values: dict[str, Floats]  # as quoted, by their names in the tidy table
     zone: str | None
     source: str
     mapping: dict[str, str]  # from those names to the file's headings
@@ -19,14 +21,14 @@ class Bars:
     def __len__(self) -> int:
         return len(self.time)
 
-    def __getitem__(self, field: str) -> NDArray[np.float64]:
+    def __getitem__(self, field: str) -> Floats:
         """A column that the file lacks is the same as one with no values yet."""
         return self.values[field] if field in self.values else np.full(len(self), np.nan)
 
     def take(self, rows: NDArray[Any] | slice) -> "Bars":
         return replace(self, time=self.time[rows], values={k: v[rows] for k, v in self.values.items()})
 
-    def without(self, unwanted: NDArray[np.bool_]) -> "Bars":
+    def without(self, unwanted: Mask) -> "Bars":
         return self.take(~unwanted) if unwanted.any() else self
 
 
@@ -45,7 +47,7 @@ def join(parts: list[Bars]) -> Bars:
     )
 
 
-def as_slice(places: NDArray[np.intp]) -> NDArray[np.intp] | slice:
+def as_slice(places: Indices) -> Indices | slice:
     """Ordered places, as a slice if they are consecutive: it needs no copy."""
     consecutive = len(places) and places[-1] - places[0] == len(places) - 1
     return slice(places[0], places[-1] + 1) if consecutive else places

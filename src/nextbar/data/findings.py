@@ -4,13 +4,13 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-import numpy as np
 from numpy.typing import NDArray
 
+from nextbar.data.history import Datetimes
 from nextbar.support.phrases import count, format_times, some
 
 Action = Literal["dropped", "adjusted", "ignored", "kept"]
-_EXAMPLES = 3
+_EXAMPLES = 3  # places named in a sentence
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Findings(list[Finding]):
         if len(places):
             self.append(Finding(subject, action, reason, places, **more))
 
-    def about(self, spans: dict[str, NDArray[np.datetime64]]) -> "Findings":
+    def within(self, spans: dict[str, Datetimes]) -> "Findings":
         """Leave out the bars that are not between the first and last time given for their series."""
         kept = Findings()
         for finding in self:
@@ -61,9 +61,8 @@ def _sentence(group: list[Finding]) -> str:
     for finding in group[:_EXAMPLES]:
         detail = f" ({finding.detail})" if finding.detail else ""
         for place in finding.where(_EXAMPLES):
-            examples.append(
-                f"{place if finding.subject == subject else f'{finding.subject} {place}'}{detail}"
-            )
+            prefix = "" if finding.subject == subject else f"{finding.subject} "
+            examples.append(prefix + place + detail)
             subject = finding.subject
     noun = "bar" if first.places.dtype.kind == "M" else "row"
     advice = next((finding.advice for finding in group if finding.advice), "")

@@ -7,26 +7,35 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+Datetimes = NDArray[np.datetime64]
+
 
 @dataclass(frozen=True)
 class History:
     """The bars of one series, oldest first. Every value depends only on its own bar and earlier ones."""
 
     name: str
-    time: NDArray[np.datetime64]  # microseconds, strictly increasing; UTC where the file has a time zone
-    close: NDArray[np.float64]  # as quoted and finite, but possibly zero or negative
+    time: Datetimes  # microseconds, strictly increasing; UTC where the file has a time zone
+    close: Floats  # as quoted and finite, but possibly zero or negative
     # As quoted; NaN where the file has no value or the value cannot be trusted.
-    open: NDArray[np.float64]
-    high: NDArray[np.float64]
-    low: NDArray[np.float64]
-    volume: NDArray[np.float64]
+    open: Floats
+    high: Floats
+    low: Floats
+    volume: Floats
     # A holder's gross return is close[t] * adjustment[t] / close[t - 1]: 4 on a 4:1 split, usually 1.
-    adjustment: NDArray[np.float64]
+    adjustment: Floats
     # The tidy table's columns by name.
-    others: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
+    others: Mapping[str, Floats] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.time)
+
+
+def has_time_of_day(times: Datetimes) -> Mask:
+    return times > times.astype("datetime64[D]")
 
 
 def stamped(times: ArrayLike, timezone: str | None) -> pd.DatetimeIndex:

@@ -6,20 +6,19 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from nextbar.data.bars import Bars
 from nextbar.data.calendars.schedule import Frequency, calendar_of, infer_frequency, times_after
 from nextbar.data.calendars.trading_days import Calendar
-from nextbar.data.clean.faults import report_oddities, trusted_history
+from nextbar.data.clean.faults import clean_history, report_anomalies
 from nextbar.data.findings import Findings
-from nextbar.data.history import stamped
+from nextbar.data.history import Datetimes, has_time_of_day, stamped
 from nextbar.data.vocabulary import ROLES
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import count, format_times, some
 
-_BARS_TO_TELL = 10  # a shorter series takes the frequency of the others
-_BARS_TO_TELL_EXCHANGE = 250
+_MIN_BARS = 10  # a shorter series takes the frequency of the others
+_BARS_FOR_EXCHANGE = 250  # a year of holidays shows which exchange it is
 _DAY = np.timedelta64(1, "D")
 
 
@@ -29,13 +28,13 @@ class Prices:
     ) -> None:
         self.bars = {bars.name: bars for bars in series}
         self.findings = findings
-        self.histories = [trusted_history(bars, findings) for bars in series]
+        self.histories = [clean_history(bars, findings) for bars in series]
         self.frequencies = _frequencies(series)
         self.timezone = _timezone(series)
         self._remarks, self._calendar = remarks, calendar
         self.request: tuple[list[str], dict[str, object]] = ([], {})  # the paths and options, for the report
         for bars, history in zip(series, self.histories, strict=True):
-            report_oddities(bars, history, self.frequencies[bars.name], findings)
+            report_anomalies(bars, history, self.frequencies[bars.name], findings)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -81,15 +80,15 @@ class Prices:
         bars = self.bars[name]
         return self._calendar or calendar_of(bars.time, self.frequencies[name], bars.zone)
 
-    def future_times(self, name: str, count: int) -> NDArray[np.datetime64]:
+    def future_times(self, name: str, count: int) -> Datetimes:
         """The times of the next `count` bars of a series, on the same clock as its history."""
         bars = self.bars[name]
         return times_after(bars.time, count, self.frequencies[name], self.calendar(name), bars.zone)
 
-    def holidays(self, name: str) -> NDArray[np.datetime64]:
+    def holidays(self, name: str) -> Datetimes:
         """The days that a daily series' exchange was due to shut, once its first year has shown which that is."""
         time, frequency = self.bars[name].time, self.frequencies[name]
-        shown = time[: 1 if self._calendar else _BARS_TO_TELL_EXCHANGE]
+        shown = time[: 1 if self._calendar else _BARS_FOR_EXCHANGE]
         calendar = self._calendar or calendar_of(shown, frequency, None)
         if frequency.unit != "daily" or not calendar:
             return np.empty(0, "datetime64[D]")
@@ -98,8 +97,8 @@ class Prices:
     def _staleness(self) -> list[str]:
         def ended_before(moment: np.datetime64) -> list[str]:
             # Figures for a month or longer come out a period or two after their date.
-            patience = {name: 7 * _DAY + 3 * frequency.step for name, frequency in self.frequencies.items()}
-            return [name for name, bars in self.bars.items() if moment - bars.time[-1] > patience[name]]
+            max_age = {name: 7 * _DAY + 3 * frequency.step for name, frequency in self.frequencies.items()}
+            return [name for name, bars in self.bars.items() if moment - bars.time[-1] > max_age[name]]
 
         now, newest = np.datetime64("now"), max(bars.time[-1] for bars in self.bars.values())
         day, notes = format_times(np.array([newest], "datetime64[D]"))[0], []
@@ -111,18 +110,13 @@ class Prices:
 
 
 def _frequencies(series: list[Bars]) -> dict[str, Frequency]:
-    own = {bars.name: infer_frequency(bars.time) for bars in series}
-    longest = max(series, key=len)
-    return {bars.name: own[bars.name if len(bars) >= _BARS_TO_TELL else longest.name] for bars in series}
+    fallback = infer_frequency(max(series, key=len).time)
+    return {bars.name: infer_frequency(bars.time) if len(bars) >= _MIN_BARS else fallback for bars in series}
 
 
 def _timezone(series: list[Bars]) -> str | None:
     zones = {bars.zone for bars in series}
-    naive = [
-        bars.name
-        for bars in series
-        if not bars.zone and (bars.time[-9:] != bars.time[-9:].astype("M8[D]")).any()
-    ]
+    naive = [bars.name for bars in series if not bars.zone and has_time_of_day(bars.time[-9:]).any()]
     if naive and len(zones) > 1:
         raise InputError(
             f"the times of {some(naive)} have no time zone, but those of other series do.\n"

@@ -26,7 +26,9 @@ _DEFAULTS = ReadOptions()
 def load(source: Any, options: ReadOptions = _DEFAULTS) -> Prices:
     """Read a path, a folder, "-" for standard input, a pandas or Polars frame, or a list of these."""
     calendar = named_calendar(options.calendar) if options.calendar else None
-    extracts = [part for candidates in open_source(source, options) for part in _read(candidates, options)]
+    extracts = [
+        part for candidates in open_source(source, options) for part in _read_sheet(candidates, options)
+    ]
     if not extracts:
         raise InputError("no prices were given.")
     parts = _by_name(extracts)
@@ -36,11 +38,11 @@ def load(source: Any, options: ReadOptions = _DEFAULTS) -> Prices:
     findings = Findings(f for part in extracts for f in part.findings if f.subject not in left_out)
     remarks = [remark for part in extracts for remark in part.remarks]
 
-    series = [tidy.in_order(_joined(parts[name]), findings) for name in names]
+    series = [tidy.sort_and_deduplicate(_joined(parts[name]), findings) for name in names]
     series = compounded(series, options.returns, findings, remarks)
     if options.since or options.until:
         series = selection.within_dates(series, options)
-        findings = findings.about({bars.name: bars.time for bars in series})
+        findings = findings.within({bars.name: bars.time for bars in series})
     series = [
         tidy.without_weekend_stubs(tidy.without_placeholders(bars, findings), findings) for bars in series
     ]
@@ -54,7 +56,7 @@ def load_as_given(source: Any) -> Prices:
     return load(source, ReadOptions(returns="no"))
 
 
-def _read(candidates: Candidates, options: ReadOptions) -> list[Extract]:
+def _read_sheet(candidates: Candidates, options: ReadOptions) -> list[Extract]:
     """The first sheet that holds prices. If none does, the complaint about the fullest one."""
     failures = []
     for sheet, open_grid in candidates.items():

@@ -2,16 +2,22 @@
 
 import difflib
 import re
+from contextlib import suppress
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
 import pandas as pd
 
 from nextbar.data.bars import Bars
-from nextbar.data.clean.splits import parse_split, with_given_split
 from nextbar.data.read_options import ReadOptions
+from nextbar.data.vocabulary import GIVEN_SPLIT
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import some
+
+_SPLIT = re.compile(
+    r"(?:(?P<series>.+):)?(?P<date>\d{4}-\d\d-\d\d):(?P<new>\d*\.?\d+)(?:(?:[:/]|-for-)(?P<old>\d*\.?\d+))?"
+)
 
 
 def choose_series(names: list[str], wanted: tuple[str, ...] | str) -> list[str]:
@@ -37,7 +43,9 @@ def within_dates(series: list[Bars], options: ReadOptions) -> list[Bars]:
         start = bars.time.searchsorted(moment_of(options.since, "--since", bars.zone)) if options.since else 0
         stop = len(bars)
         if options.until:
-            stop = int(bars.time.searchsorted(moment_of(options.until, "--until", bars.zone), "right"))
+            stop = int(
+                bars.time.searchsorted(moment_of(options.until, "--until", bars.zone, end=True), "right")
+            )
         if start < stop:
             kept.append(bars.take(slice(start, stop)))
     if not kept:
@@ -49,14 +57,14 @@ def within_dates(series: list[Bars], options: ReadOptions) -> list[Bars]:
     return kept
 
 
-def moment_of(value: str | date, flag: str, zone: str | None) -> np.datetime64:
-    """A year, month or day counts in full, at either end."""
+def moment_of(value: str | date, flag: str, zone: str | None, end: bool = False) -> np.datetime64:
+    """The start of a year, month or day, or its `end`; in UTC if there is a zone."""
     text = str(value).strip()
     try:
         if not re.match(r"\d{4}($|-|\d{4}$)", text):
             raise ValueError(text)  # 01/02/2024 would be a guess
         moment = pd.Timestamp(text)
-        if flag == "--until" and ":" not in text:
+        if end and ":" not in text:
             moment = pd.Period(text).end_time.floor("us")
         if zone and moment.tz is None:
             moment = moment.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
@@ -66,19 +74,32 @@ def moment_of(value: str | date, flag: str, zone: str | None) -> np.datetime64:
 
 
 def with_given_splits(series: list[Bars], options: ReadOptions, remarks: list[str]) -> list[Bars]:
+    """Record each --split at the first bar on or after its date."""
     by_name = {bars.name: bars for bars in series}
     for text in _several(options.split):
-        split = parse_split(text)
-        if split.series is None and len(series) > 1:
+        wanted, day, ratio = _parse_split(text)
+        if wanted is None and len(series) > 1:
             raise InputError(
                 f"--split {text} does not say which series split.\nWrite {series[0].name}:{text}."
             )
-        for name in _named(list(by_name), split.series) if split.series else list(by_name):
-            if by_name[name].time[0] < split.day <= by_name[name].time[-1]:
-                by_name[name] = with_given_split(by_name[name], split)
+        for name in _named(list(by_name), wanted or series[0].name):
+            bars = by_name[name]
+            if bars.time[0] < day <= bars.time[-1]:
+                ratios = bars[GIVEN_SPLIT].copy()
+                ratios[bars.time.searchsorted(day)] = ratio
+                by_name[name] = replace(bars, values=bars.values | {GIVEN_SPLIT: ratios})
             else:
                 remarks.insert(0, f"--split {text} is outside the dates of {name}, so it changes nothing.")
     return list(by_name.values())
+
+
+def _parse_split(text: str) -> tuple[str | None, np.datetime64, float]:
+    """The series if one is named, the date, and the new shares for each old one."""
+    match = _SPLIT.fullmatch(text.strip())
+    with suppress(ValueError, ZeroDivisionError):
+        if match and (ratio := float(match["new"]) / float(match["old"] or 1)) > 0:
+            return match["series"], np.datetime64(match["date"], "us"), ratio
+    raise InputError(f"--split cannot be {text!r}.\nWrite 2020-08-31:4 for four new shares for each old one.")
 
 
 def _several(values: tuple[str, ...] | str) -> tuple[str, ...]:

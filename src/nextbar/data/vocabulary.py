@@ -70,7 +70,7 @@ _ADJUSTED = re.compile(r"[(\[]adj", re.IGNORECASE)
 
 
 @functools.lru_cache(maxsize=4096)
-def meaning(label: str) -> tuple[str, int]:
+def look_up(label: str) -> tuple[str, int]:
     """What a heading stands for, and its rank among the words for that; an empty string if unknown."""
     word = fold(label if _ADJUSTED.search(label) else _DECORATION.sub("", label)).replace(" ", "")
     if word not in _WORDS and _WORDS.get(word.removesuffix("price"), ("",))[0] in PRICE_ROLES:
@@ -78,12 +78,14 @@ def meaning(label: str) -> tuple[str, int]:
     return _WORDS.get(word, ("", 0))
 
 
+def meaning(label: str) -> str:
+    return look_up(label)[0]
+
+
 PRICE_ROLES = ("close", "open", "high", "low", "adj_close")
 ROLES = (*PRICE_ROLES, "volume", "split")
 RETURNS = re.compile(r"\b(returns?|ret|pct change|change pct)\b")  # within a heading
 GIVEN_SPLIT = "given_split"  # the tidy table's record of --split
-# These are also tickers, so they count only when all four prices are there.
-INITIALS = {"o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
 # Indian exchanges head their market segment "Series". These segments hold the ordinary shares.
 SHARE_SEGMENTS = {"EQ", "BE", "BZ", "SM", "ST"}
 
@@ -113,25 +115,12 @@ DATE_FILLERS = set(
         de, at, m, d, r, z, utc, г, 年, 月, 日""")
 )
 
+# Cells that stand for no value, in lower case.
 MISSING = [
     *("", ".", "..", "...", "-", "--", "---", "\u2013", "\u2014", ":", "?", "x", "[x]", "*", "\\n", "$-"),
-    *(
-        "na",
-        "n/a",
-        "n.a.",
-        "n.a",
-        "nan",
-        "nat",
-        "<na>",
-        "null",
-        "none",
-        "nil",
-        "missing",
-        "nd",
-        "n.d.",
-        "n/d",
-    ),
-    *("k.a.", "b/d", "#n/a", "#n/a n/a", "#na", "#nv", "#value!", "#div/0!", "#ref!", "#num!", "#name?"),
+    *("na", "n/a", "n.a.", "n.a", "nd", "n/d", "n.d.", "k.a.", "b/d"),
+    *("nan", "nat", "<na>", "null", "none", "nil", "missing"),
+    *("#n/a", "#n/a n/a", "#na", "#nv", "#value!", "#div/0!", "#ref!", "#num!", "#name?"),
 ]
 CURRENCIES = set(
     _phrases("""usd, eur, gbp, gbx, jpy, chf, cad, aud, nzd, cny, rmb, hkd, sgd, inr, krw, sek, nok, dkk, pln,

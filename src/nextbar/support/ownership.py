@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 CHECKSUMS = "nextbar.checksums"
-_SAMPLE_BYTES = 2**16
+_SAMPLE_BYTES = 2**16  # read from each end of a file
 
 
 class Status(Enum):
@@ -82,16 +82,15 @@ _FORMATS = [
 
 def tidy_table(columns: Iterable[str], series: Iterable[str]) -> Format:
     """The table of `inspect` and `fetch`, with no columns but these. Another series' is somebody's prices."""
-    headings, names = (
-        "|".join(re.escape(own.replace('"', '""')) for own in each) for each in (columns, series)
-    )
+    headings = "|".join(re.escape(column.replace('"', '""')) for column in columns)
+    names = "|".join(re.escape(name.replace('"', '""')) for name in series)
     pattern = rf"series,time,close(?=.*\n\"?'?(?i:{names})\"?,)(,\"?'?({headings})\"?(?=[,\r\n]))*"
     return Format("a table that nextbar wrote of these series", pattern)
 
 
 def identify(path: Path, expected: Format | None = None) -> tuple[Status, Format]:
     """Whose a regular file is, and its format. Without `expected`, it is taken for the result of its name."""
-    formats = [expected] if expected else [own for name, own in _FORMATS if re.fullmatch(name, path.name)]
+    formats = [expected] if expected else [form for name, form in _FORMATS if re.fullmatch(name, path.name)]
     # A model is never edited, so one with another checksum was only copied from elsewhere.
     recorded = None if MODEL in formats else read_checksums(path.parent).get(path.name)
     for known in formats:

@@ -32,14 +32,14 @@ _LOCK, _EARLIER = ".nextbar-lock", ".nextbar-earlier"  # within a staging folder
 
 def check_file(path: Path, expected: Format, inputs: Collection[Path] = ()) -> None:
     """Raise what `write_file` would, so that a command can do so before its slow work."""
-    with _explained(path):
+    with _as_input_error(path):
         _check_replaceable(path, expected, inputs)
-        _check_writable(_followed(path).parent, path)
+        _check_writable(_link_target(path).parent, path)
 
 
 def check_folder(folder: Path, names: Iterable[str], inputs: Collection[Path] = ()) -> None:
     """Raise what `write_folder` would, so that a command can do so before its slow work."""
-    with _explained(folder):
+    with _as_input_error(folder):
         _check_writable(folder, folder)
         with _locked(folder):
             _check_results(folder, names, inputs)
@@ -48,9 +48,9 @@ def check_folder(folder: Path, names: Iterable[str], inputs: Collection[Path] = 
 def write_file(path: str | Path, write: Writer, expected: Format, inputs: Collection[Path] = ()) -> None:
     """Replace it in one step. A symbolic link stays, and the file that it points to is written."""
     check_file(path := Path(path), expected, inputs)
-    target = _followed(path)
+    target = _link_target(path)
     folder, names = target.parent, [target.name]
-    with _explained(path), _staging(folder) as staging:
+    with _as_input_error(path), _staging(folder) as staging:
         _stage(write, staging, target)
         with _locked(folder):
             _check_replaceable(path, expected, inputs)
@@ -66,7 +66,7 @@ def write_folder(
     folder: str | Path, writers: Mapping[str, Writer], jobs: Collection[str], inputs: Collection[Path] = ()
 ) -> None:
     """Write all the named files or none, and remove what else earlier runs of these `jobs` left there."""
-    with _explained(folder := Path(folder)):
+    with _as_input_error(folder := Path(folder)):
         _check_writable(folder, folder)
         with _staging(folder) as staging:
             for name, write in writers.items():
@@ -77,7 +77,7 @@ def write_folder(
                 others = {path.name for path in folder.iterdir()} - writers.keys()
                 stale = [name for name in sorted(others) if _is_stale(folder / name, jobs, inputs)]
                 kept = others.difference(stale)
-                checksums |= {name: own for name, own in read_checksums(folder).items() if name in kept}
+                checksums |= {name: crc for name, crc in read_checksums(folder).items() if name in kept}
                 write_checksums(checksums, staging / CHECKSUMS)
                 _swap(staging, folder, [CHECKSUMS, *writers], stale)
 
@@ -104,7 +104,7 @@ def _check_results(folder: Path, names: Iterable[str], inputs: Collection[Path])
 
 def _check_replaceable(path: Path, expected: Format | None, inputs: Collection[Path]) -> None:
     if not path.exists():
-        if (target := _followed(path)).is_symlink():
+        if (target := _link_target(path)).is_symlink():
             raise _refusal(target, "is a loop of symbolic links")
         return
     if not path.is_file():
@@ -112,7 +112,7 @@ def _check_replaceable(path: Path, expected: Format | None, inputs: Collection[P
         raise InputError(f"cannot write to {path}: it is {problem}.\nChoose another name.")
     if _is_input(path, inputs):
         raise InputError(f"the results would replace {path}, which was read as input.\nWrite them elsewhere.")
-    status, known = identify(_followed(path), expected)
+    status, known = identify(_link_target(path), expected)
     if status is Status.EDITED:
         raise _refusal(path, "has edits or columns that would be lost")
     if status is Status.FOREIGN and path.stat().st_size:
@@ -145,7 +145,7 @@ def _is_input(path: Path, inputs: Collection[Path]) -> bool:
     return False
 
 
-def _followed(path: Path) -> Path:
+def _link_target(path: Path) -> Path:
     return Path(os.path.realpath(path)) if path.is_symlink() else path
 
 
@@ -216,7 +216,7 @@ def _flock(descriptor: int, wait: bool = True) -> None:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _as_input_error(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

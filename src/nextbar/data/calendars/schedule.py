@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from nextbar.data.calendars.trading_days import Calendar, infer_calendar, weekday
-from nextbar.data.history import stamped
+from nextbar.data.history import Datetimes, Mask, stamped
 
 _DAY = np.timedelta64(86_400_000_000, "us")
 # The shortest and longest gap in days that each unit allows, and its nominal one.
@@ -18,12 +18,12 @@ _UNITS = {
     "quarterly": (85, 97, 91),
     "yearly": (355, 375, 365),
 }
-_RECENT = 1000
-Stamps = NDArray[np.datetime64]
+_CLOCK_UNITS = ((3600, "hour"), (60, "minute"), (1, "second"))
+_RECENT = 1000  # bars that settle the frequency
 _MONTHS = {"monthly": 1, "quarterly": 3, "yearly": 12}
 # One zone for each set of daylight-saving dates that moves a large market's hours in UTC.
 _ZONES = ("America/New_York", "Europe/London", "Australia/Sydney")
-_WEEKS_OF_HABIT = 8
+_SESSION_WEEKS = 8  # that settle the usual times of day
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Frequency:
     step: np.timedelta64 = field(default=_DAY, compare=False)  # the usual gap
 
 
-def infer_frequency(time: NDArray[np.datetime64]) -> Frequency:
+def infer_frequency(time: Datetimes) -> Frequency:
     """Go by the recent bars, since the next ones will follow those."""
     gaps = np.diff(time[-_RECENT:])
     if not len(gaps):
@@ -43,9 +43,7 @@ def infer_frequency(time: NDArray[np.datetime64]) -> Frequency:
         distinct, counts = np.unique(np.round(gaps / np.timedelta64(1, "s")), return_counts=True)
         seconds = int(distinct[counts.argmax()])
         if seconds and counts.max() >= 0.4 * len(gaps):
-            size, name = next(
-                u for u in ((3600, "hour"), (60, "minute"), (1, "second")) if seconds % u[0] == 0
-            )
+            size, name = next(unit for unit in _CLOCK_UNITS if seconds % unit[0] == 0)
             label = "hourly" if seconds == 3600 else f"{seconds // size}-{name}"
             return Frequency("intraday", label, np.timedelta64(seconds * 10**6, "us"))
     for unit, (shortest, longest, nominal) in _UNITS.items():
@@ -54,19 +52,19 @@ def infer_frequency(time: NDArray[np.datetime64]) -> Frequency:
     return Frequency("irregular", "irregular", median)
 
 
-def calendar_of(time: Stamps, frequency: Frequency, zone: str | None) -> Calendar | None:
+def calendar_of(time: Datetimes, frequency: Frequency, zone: str | None) -> Calendar | None:
     """Only daily and intraday bars follow trading days."""
     if frequency.unit not in ("daily", "intraday"):
         return None
     if zone and frequency.unit == "intraday":
-        time = _local(time, _home_zone(time, zone))
+        time = _local(time, _market_zone(time, zone))
     days = time.astype("datetime64[D]")
     return infer_calendar(days[np.append(True, days[1:] != days[:-1])])
 
 
 def times_after(
-    time: Stamps, count: int, frequency: Frequency, calendar: Calendar | None, zone: str | None
-) -> Stamps:
+    time: Datetimes, count: int, frequency: Frequency, calendar: Calendar | None, zone: str | None
+) -> Datetimes:
     steps = np.arange(1, count + 1)
     if calendar and frequency.unit == "daily":
         future = calendar.days_after(time[-1], count)
@@ -83,7 +81,7 @@ def times_after(
     return future.astype("datetime64[us]")
 
 
-def _by_month(days: Stamps, ahead: NDArray[np.int64], calendar: Calendar | None) -> Stamps:
+def _by_month(days: Datetimes, ahead: NDArray[np.int64], calendar: Calendar | None) -> Datetimes:
     """Keep to the same place in the month: a fixed day, its end, or its first or last trading day."""
     months = days[-1].astype("datetime64[M]") + ahead
     first, last = months.astype("datetime64[D]"), (months + 1).astype("datetime64[D]") - 1
@@ -99,67 +97,68 @@ def _by_month(days: Stamps, ahead: NDArray[np.int64], calendar: Calendar | None)
     return np.minimum(first + int(np.median(after_start)), last)
 
 
-def _intraday(time: Stamps, count: int, step: np.timedelta64, calendar: Calendar, zone: str | None) -> Stamps:
+def _intraday(
+    time: Datetimes, count: int, step: np.timedelta64, calendar: Calendar, zone: str | None
+) -> Datetimes:
     """Repeat each weekday's usual times of day, on the market's own clock, over the trading days."""
-    home = _home_zone(time, zone, calendar) if zone else None
-    recent = time[time > time[-1] - 7 * _WEEKS_OF_HABIT * _DAY]
+    home = _market_zone(time, zone, calendar) if zone else None
+    recent = time[time > time[-1] - 7 * _SESSION_WEEKS * _DAY]
     local = _local(recent, home) if home else recent
     slots = _slots(local, step)
     per_day = max(1, min(len(clock) for clock in slots if len(clock)))
     today = local[-1].astype("datetime64[D]")
     days = np.append(today, calendar.days_after(today, 2 * (count // per_day) + 10))
     stamps, total = [], 0
-    for day, name in zip(days, weekday(days), strict=True):
-        stamps.append(_until_close(day + slots[name], calendar, home, today))
+    for day, day_of_week in zip(days, weekday(days), strict=True):
+        stamps.append(_until_close(day + slots[day_of_week], calendar, home, today))
         total += (stamps[-1] > local[-1]).sum()
         if total > count + 60:  # a clock change may remove some
             break
     future = np.concatenate(stamps)
     if home:
-        aware = pd.DatetimeIndex(future).tz_localize(
-            home, ambiguous=np.ones(len(future), bool), nonexistent="NaT"
-        )
-        future = aware.dropna().tz_convert(None).to_numpy("datetime64[us]")
+        aware = pd.DatetimeIndex(future).tz_localize(home, np.ones(len(future), bool), nonexistent="NaT")
+        future = aware.dropna().to_numpy("datetime64[us]")
     return future[future > time[-1]][:count]
 
 
-def _slots(local: Stamps, step: np.timedelta64) -> list[NDArray[np.timedelta64]]:
+def _slots(local: Datetimes, step: np.timedelta64) -> list[NDArray[np.timedelta64]]:
     """For each day of the week, the times of day at which there is usually a bar."""
     days = local.astype("datetime64[D]")
-    clock, names = local - days, weekday(days)
+    clock, weekdays = local - days, weekday(days)
     if (np.diff(local) == step).all():
         return [np.arange(clock[0] % step, _DAY, step)] * 7  # it has never closed
     whole = (days > days[0]) & (days < days[-1])  # the file may start and stop in mid-session
 
-    def usual(rows: NDArray[np.bool_]) -> NDArray[np.timedelta64]:
+    def usual(rows: Mask) -> NDArray[np.timedelta64]:
         distinct, counts = np.unique(clock[rows], return_counts=True)
         return distinct[counts >= 0.5 * counts.max()]
 
     overall = usual(whole if whole.any() else ~whole)
-    own = [whole & (names == name) for name in range(7)]
+    by_weekday = [whole & (weekdays == day) for day in range(7)]
     # One example of a weekday may be a half day, but it is the only guide to a weekend.
     return [
-        usual(rows) if len(np.unique(days[rows])) > (name < 4) else overall for name, rows in enumerate(own)
+        usual(rows) if len(np.unique(days[rows])) > (day < 4) else overall
+        for day, rows in enumerate(by_weekday)
     ]
 
 
-def _until_close(stamps: Stamps, calendar: Calendar, home: str | None, today: np.datetime64) -> Stamps:
+def _until_close(stamps: Datetimes, calendar: Calendar, home: str | None, today: np.datetime64) -> Datetimes:
     """Cut a half day short. Times with no zone are taken to be the exchange's own."""
     if calendar.exchange and len(stamps):
-        exchange, day = calendar.around(today, stamps[0]), pd.Timestamp(stamps[0]).normalize()
+        exchange, day = calendar.exchange_calendar(today, stamps[0]), pd.Timestamp(stamps[0]).normalize()
         if day in exchange.early_closes:
             close = exchange.session_close(day).tz_convert(home or exchange.tz).tz_localize(None)
             return stamps[stamps < close.to_datetime64()]
     return stamps
 
 
-def _home_zone(time: Stamps, zone: str, calendar: Calendar | None = None) -> str:
+def _market_zone(time: Datetimes, zone: str, calendar: Calendar | None = None) -> str:
     """The zone in which the sessions start at the fewest different times of day."""
     gaps = np.diff(time)
     opens = time[1:][gaps > max(np.timedelta64(3, "h"), 2 * gaps.min())][-260:] if len(gaps) else time
     zones = [zone, *_ZONES]
     if calendar and calendar.exchange:
-        zones.insert(0, str(calendar.around(time[-1], time[-1]).tz))
+        zones.insert(0, str(calendar.exchange_calendar(time[-1], time[-1]).tz))
 
     def agreeing(name: str) -> int:
         local = _local(opens, name)
@@ -168,5 +167,5 @@ def _home_zone(time: Stamps, zone: str, calendar: Calendar | None = None) -> str
     return max(zones, key=agreeing) if len(opens) else "UTC"
 
 
-def _local(time: Stamps, zone: str) -> Stamps:
+def _local(time: Datetimes, zone: str) -> Datetimes:
     return stamped(time, zone).tz_localize(None).to_numpy("datetime64[us]")

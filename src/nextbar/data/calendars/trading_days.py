@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from nextbar.data.history import Datetimes, Mask
 from nextbar.support.errors import InputError
-
-Days = NDArray[np.datetime64]
 
 # Dates (month and day) on which each exchange is shut every year. Building every calendar takes seconds,
 # so only those whose dates the series skips are built. Among equals, the earlier one wins.
@@ -46,8 +46,9 @@ _ALWAYS_SHUT = {
     "XSAU": (923,),
 }
 _ALWAYS_TRIED = "XNYS"  # many futures and indices follow it loosely
-_MOST_BUILT = 5
-_YEARS_COMPARED, _YEARS_OF_HABIT = 2, 8
+_MOST_BUILT = 5  # calendars compared with one series
+_YEARS_COMPARED = 2  # with an exchange's sessions
+_YEARS_SEARCHED = 8  # for dates that a series always skips
 _WEEKS = {"24/7": "1111111", "24/5": "1111100"}
 _DAY_NAMES = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
@@ -63,26 +64,27 @@ class Calendar:
         days = " ".join(name for name, on in zip(_DAY_NAMES, self.weekmask, strict=True) if on == "1")
         return self.exchange or {"1111111": "every day", "1111100": "weekdays"}.get(self.weekmask, days)
 
-    def days_after(self, last: np.datetime64, count: int) -> Days:
+    def days_after(self, last: np.datetime64, count: int) -> Datetimes:
         reach = 30 + int(1.2 * count * 7 / self.weekmask.count("1"))
         days = last.astype("datetime64[D]") + np.arange(1, reach)
         trading = np.is_busday(days, weekmask=self.weekmask) & ~np.isin(month_day(days), self.shut)
         if self.exchange:  # beyond the years for which its holidays are known, the weekly pattern stands
-            sessions = _sessions(self.around(last, days[-1]))
+            sessions = _sessions(self.exchange_calendar(last, days[-1]))
             trading = np.where((days < sessions[0]) | (days > sessions[-1]), trading, np.isin(days, sessions))
         return days[trading][:count]
 
-    def holidays(self, after: np.datetime64, until: np.datetime64) -> Days:
+    def holidays(self, after: np.datetime64, until: np.datetime64) -> Datetimes:
         """The exchange's closures on its usual days of the week, to the end of the year after `until`."""
         if not self.exchange:
             return np.empty(0, "datetime64[D]")
-        sessions = _sessions(self.around(after, until + np.timedelta64(366, "D")))
+        sessions = _sessions(self.exchange_calendar(after, until + np.timedelta64(366, "D")))
         days = np.arange(max(sessions[0], after.astype("datetime64[D]") + 1), sessions[-1])
         return np.setdiff1d(days[np.is_busday(days, weekmask=self.weekmask)], sessions)
 
-    def around(self, last: np.datetime64, until: np.datetime64) -> Any:
+    def exchange_calendar(self, last: np.datetime64, until: np.datetime64) -> Any:
         """The library's calendar, for whole years so that series and calls share one."""
-        return _build(self.exchange, _year(last) - _YEARS_COMPARED, max(_year(last) + 1, _year(until)))
+        year = pd.Timestamp(last).year
+        return _build(self.exchange, year - _YEARS_COMPARED, max(year + 1, pd.Timestamp(until).year))
 
 
 def named_calendar(name: str) -> Calendar:
@@ -97,8 +99,8 @@ def named_calendar(name: str) -> Calendar:
     return Calendar(_WEEKS["24/5"], exchange_calendars.resolve_alias(names[name.upper()]))
 
 
-def infer_calendar(days: Days) -> Calendar:
-    return _infer(days[days > days[-1] - 365 * _YEARS_OF_HABIT].tobytes())
+def infer_calendar(days: Datetimes) -> Calendar:
+    return _infer(days[days > days[-1] - 365 * _YEARS_SEARCHED].tobytes())
 
 
 @functools.lru_cache(maxsize=256)
@@ -120,7 +122,7 @@ def _infer(packed: bytes) -> Calendar:
     return Calendar(weekmask, _best_exchange(expected, np.isin(expected, days)), shut)
 
 
-def _best_exchange(days: Days, traded: NDArray[np.bool_]) -> str | None:
+def _best_exchange(days: Datetimes, traded: Mask) -> str | None:
     skipped, seen = set(month_day(days[~traded]).tolist()), set(month_day(days[traded]).tolist())
     hits = {
         name: len(skipped.intersection(shut)) for name, shut in _ALWAYS_SHUT.items() if seen.isdisjoint(shut)
@@ -130,7 +132,7 @@ def _best_exchange(days: Days, traded: NDArray[np.bool_]) -> str | None:
     for name in shortlist:
         if fewest == 0:
             break
-        sessions = _sessions(Calendar("", name).around(days[-1], days[-1]))
+        sessions = _sessions(Calendar("", name).exchange_calendar(days[-1], days[-1]))
         holiday = ~np.isin(days, sessions)
         mistakes = int((holiday == traded).sum())
         if mistakes < fewest and (holiday & traded).sum() <= 0.2 * holiday.sum():
@@ -148,20 +150,16 @@ def _build(name: str, first_year: int, last_year: int) -> Any:
         return exchange_calendars.get_calendar(name)
 
 
-def _sessions(exchange: Any) -> Days:
+def _sessions(exchange: Any) -> Datetimes:
     return exchange.sessions.to_numpy("datetime64[D]")
 
 
-def weekday(days: Days) -> NDArray[np.int64]:
+def weekday(days: Datetimes) -> NDArray[np.int64]:
     """Monday is 0."""
     return (days.astype("datetime64[D]").astype(np.int64) + 3) % 7
 
 
-def _year(day: np.datetime64) -> int:
-    return int(day.astype("datetime64[Y]").astype(int)) + 1970
-
-
-def month_day(days: Days) -> NDArray[np.int64]:
+def month_day(days: Datetimes) -> NDArray[np.int64]:
     """The 4th of July is 704."""
     months = days.astype("datetime64[M]")
     return 100 * (months.astype(np.int64) % 12 + 1) + (days - months).astype(np.int64) + 1

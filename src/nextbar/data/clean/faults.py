@@ -1,4 +1,4 @@
-"""Faults within a series: values that are wrong or mistimed, and oddities that a user should know of."""
+"""Faults within a series: values that are wrong or mistimed, and anomalies that a user should know of."""
 
 from dataclasses import replace
 from typing import Any
@@ -10,22 +10,22 @@ from nextbar.data.bars import Bars
 from nextbar.data.calendars.schedule import Frequency
 from nextbar.data.clean.splits import adjustment
 from nextbar.data.findings import Findings
-from nextbar.data.history import History
+from nextbar.data.history import Floats, History, Mask
 
-_ROUNDING = 1e-6
-_STALE_RUN = 10  # bars
-_SMALLEST_JUMP, _NOTABLE_JUMP = 0.08, 0.15
-_JUMP_TIMES_USUAL = 12
+_ROUNDING = 1e-6  # of the close, by which it may lie outside its range
+_STALE_RUN = 10  # identical closes
+_SMALLEST_JUMP, _NOTABLE_JUMP = 0.08, 0.15  # moves that `inspect` reports, and that every command does
+_JUMP_TIMES_USUAL = 12  # times the median move around it
 _AROUND = 20  # bars to compare with
 _SMALL_BODY = 0.15  # of the range; one ordinary bar in six has less
-_RECENT, _MOSTLY = 10, 8  # bars
-_LONG_RUN, _CLEARLY = 250, 3.0  # bars, and standard errors
+_RECENT, _MOSTLY = 10, 8  # the quick test for late ranges: 8 of the last 10 bars
+_LONG_RUN, _CLEARLY = 250, 3.0  # the slow one, a sign test: its bars, and its standard errors
 
 
-def trusted_history(bars: Bars, findings: Findings) -> History:
+def clean_history(bars: Bars, findings: Findings) -> History:
     """Blank what each bar, taken by itself, shows to be wrong."""
     close, high, low, volume = (bars[name].copy() for name in ("close", "high", "low", "volume"))
-    open_ = opens_on_time(bars, findings)
+    open_ = _shift_early_opens(bars, findings)
     for price in (open_, high, low):
         price[(price == 0) & (close > 0)] = np.nan  # vendors write 0 for a price that they lack
     outside = (open_ > high) | (close > high) | (open_ < low) | (close < low)
@@ -44,14 +44,14 @@ def trusted_history(bars: Bars, findings: Findings) -> History:
         price[flat | outside] = np.nan
     volume[no_volume] = np.nan
     history = History(bars.name, bars.time, close, open_, high, low, volume, np.ones(0), bars.values)
-    return with_ranges_on_time(replace(history, adjustment=adjustment(bars, history, findings)), findings)
+    return _shift_late_ranges(replace(history, adjustment=adjustment(bars, history, findings)), findings)
 
 
-def report_oddities(bars: Bars, history: History, frequency: Frequency, findings: Findings) -> None:
+def report_anomalies(bars: Bars, history: History, frequency: Frequency, findings: Findings) -> None:
     """These change nothing, so they may look at the bars on both sides."""
     name, time, close = bars.name, bars.time, history.close
     findings.add(name, "kept", "a zero or negative price", time[close <= 0])
-    for at, move in _lone_jumps(history):
+    for at, move in _isolated_jumps(history):
         advice = "For a split, pass --split DATE:RATIO." if abs(move) > 0.3 else ""
         detail, routine = f"{move:+.0%}", abs(move) < _NOTABLE_JUMP
         findings.add(name, "kept", "a lone jump", time[[at]], detail=detail, advice=advice, routine=routine)
@@ -71,15 +71,15 @@ def report_oddities(bars: Bars, history: History, frequency: Frequency, findings
         findings.add(name, "kept", "signs of being unfinished", time[-1:], advice=advice)
 
 
-def _lone_jumps(history: History) -> list[tuple[int, float]]:
-    """Moves far beyond those around them. A bad tick's way back does not count as company."""
+def _isolated_jumps(history: History) -> list[tuple[int, float]]:
+    """Moves far beyond those around them. The next and last moves are skipped: a bad tick makes two."""
     if len(history) <= _AROUND:
         return []
     with np.errstate(all="ignore"):
         growth = history.close[1:] * history.adjustment[1:] / history.close[:-1]
         if growth.max() < 1 + _SMALLEST_JUMP and growth.min() > 1 - _SMALLEST_JUMP:
             return []
-        size: NDArray[np.float64] = np.nan_to_num(np.abs(np.log(growth)), posinf=0, copy=False)
+        size: Floats = np.nan_to_num(np.abs(np.log(growth)), posinf=0, copy=False)
     large = np.flatnonzero(size > max(_SMALLEST_JUMP, 5 * np.median(size[:: len(size) // 5000 + 1])))
     offsets = np.r_[-_AROUND:-1, 2 : _AROUND + 1]
     around = size[(large[:, None] + offsets) % len(size)]
@@ -99,8 +99,12 @@ def _ends_unfinished(history: History, frequency: Frequency) -> bool:
     return bool(still_open or too_soon or volume[-1] < 0.5 * volume[:-1].min())
 
 
-def with_ranges_on_time(history: History, findings: Findings) -> History:
-    """Give each late range to the next bar, which is the one that it describes."""
+def _shift_late_ranges(history: History, findings: Findings) -> History:
+    """Give the next bar a high and low that cover the period after the close, as Yahoo's daily FX ones do.
+
+    Such a bar's close is really its first price, so its range gives the next close away. Each bar is judged
+    from itself and earlier ones, since a vendor may change its ways in mid-file.
+    """
     rows = np.flatnonzero(_is_late(history))
     if not len(rows):
         return history
@@ -115,26 +119,25 @@ def with_ranges_on_time(history: History, findings: Findings) -> History:
     for name, column in moved.items():
         column[rows] = values[name]
     reason = "a high and low that cover the time after the close (they are used for the next bar)"
-    findings.add(
-        history.name, "adjusted", reason, history.time[rows], routine=len(rows) < 0.02 * len(history)
-    )
+    rare = len(rows) < 0.02 * len(history)
+    findings.add(history.name, "adjusted", reason, history.time[rows], routine=rare)
     others = {name: moved.get(name, column) for name, column in history.others.items()}
     return replace(history, others=others, **moved)
 
 
-def opens_on_time(bars: Bars, findings: Findings) -> NDArray[np.float64]:
+def _shift_early_opens(bars: Bars, findings: Findings) -> Floats:
     """The opens, each moved to the next bar while they clearly lie in its range more often than in their own."""
     opens, high, low = bars["open"], bars["high"], bars["low"]
-    misses_own = (opens[:-1] > high[:-1]) | (opens[:-1] < low[:-1])
-    if misses_own.sum() <= _CLEARLY**2:
+    misses_this = (opens[:-1] > high[:-1]) | (opens[:-1] < low[:-1])
+    if misses_this.sum() <= _CLEARLY**2:
         return opens.copy()
     misses_next = (opens[:-1] > high[1:]) | (opens[:-1] < low[1:])
-    late = np.append(False, _clearly_positive(misses_own.view(np.int8) - misses_next.view(np.int8)))
+    late = np.append(False, _sign_test(misses_this.view(np.int8) - misses_next.view(np.int8)))
     findings.add(bars.name, "adjusted", "the next bar's open (it is used for that bar)", bars.time[late])
     return np.where(late, np.roll(opens, 1), opens)
 
 
-def _is_late(history: History) -> NDArray[np.bool_]:
+def _is_late(history: History) -> Mask:
     close, high, low = history.close, history.high, history.low
     # An ordinary range holds the close before it more often than the close after it.
     holds_next = (low[:-1] <= close[1:]) & (close[1:] <= high[:-1])
@@ -148,10 +151,10 @@ def _is_late(history: History) -> NDArray[np.bool_]:
         return np.zeros(len(history), bool)
     # A thinly traded stock also opens and closes at one price, but then that price seldom changes.
     moves = np.abs(np.diff(close)) > 2 * np.abs(close - history.open)[1:]
-    return np.append(False, _clearly_positive(votes) | (quickly & (_trailing_sum(moves, _RECENT) >= _MOSTLY)))
+    return np.append(False, _sign_test(votes) | (quickly & (_trailing_sum(moves, _RECENT) >= _MOSTLY)))
 
 
-def _clearly_positive(votes: NDArray[Any]) -> NDArray[np.bool_]:
+def _sign_test(votes: NDArray[Any]) -> Mask:
     return _trailing_sum(votes, _LONG_RUN) > _CLEARLY * np.sqrt(_trailing_sum(np.abs(votes), _LONG_RUN))
 
 

@@ -3,18 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nextbar.data.bars import Bars
 from nextbar.data.findings import Findings
+from nextbar.data.history import Floats
 from nextbar.data.vocabulary import RETURNS, fold
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import some
 
 _FEWEST, _FIRST = 12, 250  # values; only the first decide, so that later ones change nothing
 _LEAST_SHARE = 0.15  # of each sign
-_WILDEST = 2.0  # a year's volatility; returns that would exceed it as fractions are in per cent
-_CALMEST = 0.05  # likewise
+_MAX_VOLATILITY = 2.0  # a year's; returns that would exceed it as fractions are in per cent
+_MIN_VOLATILITY = 0.05  # a year's; calmer values around 1 are a pegged price
 _WHITE_NOISE = 1.3  # its changes are 1.41 times as large as its distances from the middle
 _YEAR = np.timedelta64(31_557_600, "s")
 _WORDS = {
@@ -27,14 +27,11 @@ _WORDS = {
 
 def compounded(series: list[Bars], given: str | None, findings: Findings, remarks: list[str]) -> list[Bars]:
     """`given` is --returns, which overrides what the values look like."""
-    kinds = [given or _kind(bars) for bars in series]
+    kinds = {bars.name: given or _kind(bars) for bars in series}
     for kind, words in _WORDS.items():
-        if names := [bars.name for bars, own in zip(series, kinds, strict=True) if own == kind]:
+        if names := [name for name in kinds if kinds[name] == kind]:
             remarks.insert(0, f"Read {some(names)} as {words}, compounded from 100. --returns changes that.")
-    return [
-        bars if kind == "no" else _index(bars, kind, findings)
-        for bars, kind in zip(series, kinds, strict=True)
-    ]
+    return [bars if kinds[bars.name] == "no" else _index(bars, kinds[bars.name], findings) for bars in series]
 
 
 def _kind(bars: Bars) -> str:
@@ -44,22 +41,22 @@ def _kind(bars: Bars) -> str:
     heading = bars.mapping.get("close", "")
     bars_a_year = (len(values) - 1) * _YEAR / (bars.time[len(values) - 1] - bars.time[0])
 
-    def volatility(returns: NDArray[np.float64]) -> float:
+    def volatility(returns: Floats) -> float:
         return 1.5 * np.median(np.abs(returns[returns != 0])) * np.sqrt(bars_a_year)
 
     if values.min() > 0.5:
         # A pegged price also stays near one, but more closely, and its ups and downs last.
         named = RETURNS.search(fold(heading))
         gross = _are_returns(values - 1, 1 if named else _WHITE_NOISE)
-        return "gross" if gross and (named or volatility(values - 1) > _CALMEST) else "no"
+        return "gross" if gross and (named or volatility(values - 1) > _MIN_VOLATILITY) else "no"
     if not _are_returns(values, 1) or np.mean(values <= -99) > 0.1:  # such as a profit in money
         return "no"
-    if volatility(values) > _WILDEST or "%" in heading:
+    if volatility(values) > _MAX_VOLATILITY or "%" in heading:
         return "percent"
     return "log" if "log" in fold(heading) else "fraction"
 
 
-def _are_returns(values: NDArray[np.float64], ratio: float) -> bool:
+def _are_returns(values: Floats, ratio: float) -> bool:
     """They straddle zero, and unlike a spread or a real rate, each is no nearer the last than the middle."""
     moving = values[values != 0]
     if len(moving) < _FEWEST or not _LEAST_SHARE <= np.mean(moving < 0) <= 1 - _LEAST_SHARE:

@@ -1,68 +1,37 @@
 """Splits and dividends, as an adjustment to each bar's return. Earlier levels are never rewritten."""
 
-import re
-from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nextbar.data.bars import Bars
 from nextbar.data.findings import Findings
-from nextbar.data.history import History
+from nextbar.data.history import Floats, History, Indices
 from nextbar.data.vocabulary import GIVEN_SPLIT
-from nextbar.support.errors import InputError
 
-Floats = NDArray[np.float64]
-Opinion = tuple[NDArray[Any], NDArray[Any]]  # the bars that a source speaks for, and their factors
+Factors = tuple[Indices, Floats]  # the bars that a source covers, and their adjustments
 
 _FORWARD = np.array([1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 9, 10, 12, 15, 20, 25, 30, 35, 40, 50, 100])
-_RATIOS = np.concatenate([_FORWARD, 1 / _FORWARD])
-_GAP_TOLERANCE = 0.055
-_CLOSE_TOLERANCE = 0.15
+_RATIOS = np.concatenate([_FORWARD, 1 / _FORWARD])  # of the usual splits and reverse splits
+_GAP_TOLERANCE = 0.055  # between the logs of a ratio and of the opening gap
+_CLOSE_TOLERANCE = 0.15  # likewise for the move from close to close
 _ORDINARY = 3  # times the recent range or turnover, at most
 _RECENT, _FEWEST = 20, 5  # days to compare with
-_LONGEST_HALT = np.timedelta64(10, "D")
-_SIZEABLE = np.log(1.25)
-_GIVEN = re.compile(
-    r"(?:(?P<series>.+):)?(?P<date>\d{4}-\d\d-\d\d):(?P<new>\d*\.?\d+)(?:(?:[:/]|-for-)(?P<old>\d*\.?\d+))?"
-)
-
-
-@dataclass(frozen=True)
-class Split:
-    series: str | None
-    day: np.datetime64
-    ratio: float  # new shares for each old one
-
-
-def parse_split(text: str) -> Split:
-    try:
-        match = _GIVEN.fullmatch(text.strip())
-        if match and (ratio := float(match["new"]) / float(match["old"] or 1)) > 0:
-            return Split(match["series"], np.datetime64(match["date"], "us"), ratio)
-    except (ValueError, ZeroDivisionError):
-        pass
-    raise InputError(f"--split cannot be {text!r}.\nWrite 2020-08-31:4 for four new shares for each old one.")
-
-
-def with_given_split(bars: Bars, split: Split) -> Bars:
-    """Record a split at the first bar on or after its date."""
-    given = bars[GIVEN_SPLIT].copy()
-    given[bars.time.searchsorted(split.day)] = split.ratio
-    return replace(bars, values=bars.values | {GIVEN_SPLIT: given})
+_LONGEST_HALT = np.timedelta64(10, "D")  # after a longer one, any gap may be real
+_SIZEABLE = np.log(1.25)  # a smaller ratio cannot be told from an ordinary move
 
 
 def adjustment(bars: Bars, history: History, findings: Findings) -> Floats:
-    """At each bar trust --split, else the adjusted close, else a split column, else the bars' own look."""
+    """At each bar trust --split, else the adjusted close, else a split column, else the prices."""
     factors, settled = np.ones(len(bars)), np.zeros(len(bars), bool)
 
-    def accept(opinion: Opinion, reason: str, smallest: float = 0, advice: str = "") -> None:
-        rows, ratios = (values[~settled[opinion[0]]] for values in opinion)
+    def accept(source: Factors, reason: str, smallest: float = 0, advice: str = "") -> None:
+        rows, ratios = source
+        unsettled = ~settled[rows]
+        rows, ratios = rows[unsettled], ratios[unsettled]
         factors[rows], settled[rows] = ratios, True
         for at in rows[np.abs(np.log(ratios)) > smallest]:
-            detail = _written(factors[at])
+            detail = _as_ratio(factors[at])
             findings.add(bars.name, "adjusted", reason, bars.time[[at]], detail=detail, advice=advice)
 
     with np.errstate(all="ignore"):
@@ -73,17 +42,17 @@ def adjustment(bars: Bars, history: History, findings: Findings) -> Floats:
         if "split" in bars.values:
             accept(_listed(bars["split"], history), "a split that the file lists")
         advice = "If it was a real move, pass --split DATE:1."
-        accept(_recognised(history), "what looks like a split", advice=advice)
+        accept(_detected(history), "what looks like a split", advice=advice)
     return factors
 
 
-def _gaps(history: History, rows: NDArray[np.intp]) -> Floats:
+def _gaps(history: History, rows: Indices) -> Floats:
     """The log of the last close over the open, or over the close where there is no open."""
     first_price = np.where(history.open[rows] > 0, history.open[rows], history.close[rows])
     return np.log(history.close[rows - 1] / first_price)
 
 
-def _given(ratios: Floats, history: History, findings: Findings) -> Opinion:
+def _given(ratios: Floats, history: History, findings: Findings) -> Factors:
     rows = np.flatnonzero(ratios[1:] > 0) + 1
     size, gap = np.log(ratios[rows]), _gaps(history, rows)
     unseen = (np.abs(size) > _SIZEABLE) & (np.abs(gap) < np.abs(gap - size))
@@ -93,7 +62,7 @@ def _given(ratios: Floats, history: History, findings: Findings) -> Opinion:
     return rows[~unseen], ratios[rows[~unseen]]
 
 
-def _implied(bars: Bars) -> Opinion:
+def _implied(bars: Bars) -> Factors:
     """Only the change between bars counts, since vendors rescale the whole column at each payout."""
     scale = bars["adj_close"] / bars["close"]
     change = scale[1:] / scale[:-1]
@@ -101,7 +70,7 @@ def _implied(bars: Bars) -> Opinion:
     return known + 1, change[known]
 
 
-def _listed(ratios: Floats, history: History) -> Opinion:
+def _listed(ratios: Floats, history: History) -> Factors:
     """Some vendors list splits beside prices that they have adjusted, and some invert the ratio."""
     rows = np.flatnonzero(np.isfinite(ratios[1:])) + 1
     factors = np.ones(len(rows))
@@ -112,7 +81,7 @@ def _listed(ratios: Floats, history: History) -> Opinion:
     return rows, factors
 
 
-def _recognised(history: History) -> Opinion:
+def _detected(history: History) -> Factors:
     """Gaps of a simple ratio on an otherwise ordinary day. A crash is wide and heavily traded."""
     fall = history.close[:-1] / history.close[1:]
     rows = np.flatnonzero(((fall > 1.3) | (fall < 1 / 1.3)) & (history.volume[1:] > 0)) + 1
@@ -131,24 +100,24 @@ def _recognised(history: History) -> Opinion:
     return rows[found], ratios[found]
 
 
-def _is_ordinary(history: History, rows: NDArray[np.intp], size: float) -> bool:
+def _is_ordinary(history: History, rows: Indices, size: float) -> bool:
     """Whether the last of these bars has about the turnover and range of the others."""
     turnover = history.volume[rows] * history.close[rows]
     ranges = np.log(history.high[rows] / history.low[rows])
-    if not 1 / _ORDINARY <= turnover[-1] / _usual(turnover[:-1]) <= _ORDINARY:
+    if not 1 / _ORDINARY <= turnover[-1] / _median(turnover[:-1]) <= _ORDINARY:
         return False
     if np.isfinite(ranges[-1]):
-        return bool(ranges[-1] <= _ORDINARY * _usual(ranges[:-1]))
+        return bool(ranges[-1] <= _ORDINARY * _median(ranges[:-1]))
     # With no range to go by, the gap must be far beyond the usual move.
-    return abs(size) > max(0.5, 15 * _usual(np.abs(_gaps(history, rows[:-1]))))
+    return abs(size) > max(0.5, 15 * _median(np.abs(_gaps(history, rows[:-1]))))
 
 
-def _usual(values: Floats) -> float:
+def _median(values: Floats) -> float:
     known = values[np.isfinite(values)]
     return float(np.median(known)) if len(known) >= _FEWEST else np.nan
 
 
-def _written(ratio: float) -> str:
+def _as_ratio(ratio: float) -> str:
     simple = Fraction(ratio).limit_denominator(10 if ratio > 1 else 100)
     exact = abs(float(simple) / ratio - 1) < 1e-3
     return f"{simple.numerator}:{simple.denominator}" if exact else f"{ratio:.3g}:1"

@@ -1,20 +1,20 @@
 """Put a series in order, and leave out the rows that are not bars of their own."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nextbar.data.bars import Bars
 from nextbar.data.calendars.trading_days import month_day, weekday
 from nextbar.data.findings import Findings
+from nextbar.data.history import Datetimes, has_time_of_day
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import format_times
 
-_WEEKDAYS_SEEN = 120
+_WEEKDAYS_SEEN = 120  # before a weekend bar, to tell whether the market keeps holidays
 _STUB_RANGE = 0.6  # of a usual weekday's
 _MONTH = np.timedelta64(28, "D")
 
 
-def in_order(bars: Bars, findings: Findings) -> Bars:
+def sort_and_deduplicate(bars: Bars, findings: Findings) -> Bars:
     """Oldest first. Of rows with the same time the last stands, since corrections are appended."""
     if (bars.time[1:] > bars.time[:-1]).all():
         return bars
@@ -35,10 +35,10 @@ def in_order(bars: Bars, findings: Findings) -> Bars:
 def without_placeholders(bars: Bars, findings: Findings) -> Bars:
     """Drop a close of exactly zero where the bars before it were nowhere near: it stands for no value."""
     close = bars["close"]
-    real, placeholders = np.flatnonzero(close != 0), np.zeros(len(bars), bool)
+    nonzero, placeholders = np.flatnonzero(close != 0), np.zeros(len(bars), bool)
     zeros = np.flatnonzero(close == 0)
     for run in np.split(zeros, np.flatnonzero(np.diff(zeros) > 1) + 1) if len(zeros) else ():
-        before = close[real[: real.searchsorted(run[0])][-50:]]
+        before = close[nonzero[: nonzero.searchsorted(run[0])][-50:]]
         steps = np.abs(np.diff(before))
         if (steps > 0).sum() >= 5 and before.min() > 0:
             placeholders[run] = before[-1] > 25 * np.median(steps[steps > 0])
@@ -51,19 +51,19 @@ def without_weekend_stubs(bars: Bars, findings: Findings) -> Bars:
 
     Each bar is judged by the kept bars before it, so neither later rows nor a second reading change it.
     """
-    if (bars.time[:50] != bars.time[:50].astype("datetime64[D]")).any():
+    if has_time_of_day(bars.time[:50]).any():
         return bars
     days = bars.time.astype("datetime64[D]")
     if not (np.diff(days) == 1).any():
         return bars
-    names, ranges = weekday(days), bars["high"] - bars["low"]
-    weekdays, weekend = np.flatnonzero(names < 5), np.flatnonzero(names >= 5)
-    saturdays = days[names == 5]
+    day_of_week, ranges = weekday(days), bars["high"] - bars["low"]
+    weekdays, weekend = np.flatnonzero(day_of_week < 5), np.flatnonzero(day_of_week >= 5)
+    saturdays = days[day_of_week == 5]
     last_saturdays = saturdays[np.diff(saturdays, append=days[-1] + 2 * _MONTH) > _MONTH]
     stubs = np.zeros(len(bars), bool)
     while len(weekend):
         at, weekend = weekend[0], weekend[1:]
-        before, saturday = weekdays[: weekdays.searchsorted(at)][-_WEEKDAYS_SEEN:], names[at] == 5
+        before, saturday = weekdays[: weekdays.searchsorted(at)][-_WEEKDAYS_SEEN:], day_of_week[at] == 5
         # An early Saturday may just be the start of a seven-day series.
         known = len(before) >= (15 if saturday else 3) and days[at] - days[before[-1]] <= 2
         if known and _never_closes(days[before]):
@@ -75,7 +75,7 @@ def without_weekend_stubs(bars: Bars, findings: Findings) -> Bars:
     return bars.without(stubs)
 
 
-def _never_closes(weekdays: NDArray[np.datetime64]) -> bool:
+def _never_closes(weekdays: Datetimes) -> bool:
     """Exchanges keep many holidays, and their rare weekend sessions are real. Currencies keep few."""
     span = np.arange(weekdays[0], weekdays[-1])
     missed = np.setdiff1d(span[np.is_busday(span)], weekdays, assume_unique=True)

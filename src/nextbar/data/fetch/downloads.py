@@ -13,7 +13,7 @@ Reply = TypeVar("Reply")
 
 PAUSES = (3, 15)  # seconds before each new try
 TIMEOUT = 30  # seconds
-_LONGEST_SYMBOL = 64
+_LONGEST_SYMBOL = 64  # characters
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class RateLimited(Unavailable):
         super().__init__(f"{service} is limiting the rate of requests.\nTry again in a few minutes.")
 
 
-def patiently(download: Callable[[], Reply]) -> Reply:
+def with_retries(download: Callable[[], Reply]) -> Reply:
     """Wait out a brief rate limit."""
     for pause in PAUSES:
         try:

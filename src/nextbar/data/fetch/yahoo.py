@@ -39,8 +39,7 @@ def download(symbol: str, options: FetchOptions, since: pd.Timestamp, until: pd.
     start = (since.to_period(period).start_time if period else since) if options.since else None
     # Weeks and months are made from days, because Yahoo's own are wrongly adjusted.
     quotes, market = _history(symbol, "1d" if period else options.interval, start)
-    bars = pd.DataFrame({name: quotes[heading] for name, (heading, _) in _COLUMNS.items()})
-    bars = bars.sort_index()
+    bars = pd.DataFrame({name: quotes[heading] for name, (heading, _) in _COLUMNS.items()}).sort_index()
     if bars.empty:
         return bars
     local = bars.index.tz_localize(None)
@@ -72,14 +71,13 @@ def _last_finished_day(market: Mapping[str, Any], zone: Any) -> pd.Timestamp:
     moment = (now() - _DELAY).tz_convert(zone)
     today = moment.tz_localize(None).normalize()
     session = market.get("currentTradingPeriod", {}).get("regular")
-    if (
-        session
-        and session["end"] <= moment
-        and session["end"].date() == session["start"].date() == today.date()
-    ):
+    if not session:
+        return today - _DAY
+    start, end = session["start"], session["end"]
+    if end <= moment and end.date() == start.date() == today.date():
         return today
-    if session and session["start"] <= moment < session["end"]:  # it may have begun before midnight
-        return session["start"].tz_localize(None).normalize() - _DAY
+    if start <= moment < end:  # it may have begun before midnight
+        return start.tz_localize(None).normalize() - _DAY
     return today - _DAY
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from nextbar.data.history import Datetimes
 from nextbar.data.vocabulary import DATE_FILLERS, MONTHS, fold
 from nextbar.support.errors import InputError
 
@@ -22,9 +23,11 @@ _QUARTER_WORDS = ("q", "t", "quarter", "qtr")
 
 @dataclass(frozen=True)
 class Spelling:
-    numbers: tuple[int, int, int]  # year, month and day; or as written, if not `settled`
+    """A date as far as its own text shows it."""
+
+    numbers: tuple[int, int, int]  # year, month and day; or as written, if not `ordered`
     span: int = DAY
-    settled: bool = True
+    ordered: bool = True
 
 
 @functools.lru_cache(maxsize=2**15)
@@ -57,14 +60,12 @@ def _numeric(digits: list[str]) -> Spelling | None:
         # A spreadsheet drops a leading zero.
         packed = digits[0].zfill(8) if len(digits[0]) == 7 else digits[0]
         year_first = len(packed) == 6 or (int(packed[:4]) in YEARS and int(packed[4:6]) <= 12)
-        digits = (
-            [packed[:4], packed[4:6], packed[6:]] if year_first else [packed[:2], packed[2:4], packed[4:]]
-        )
-        digits = [part for part in digits if part]
+        cut = 4 if year_first else 2
+        digits = [part for part in (packed[:cut], packed[cut : cut + 2], packed[cut + 2 :]) if part]
     shape = "".join("Y" if len(d) == 4 and int(d) in YEARS else "n" if len(d) <= 2 else "?" for d in digits)
     a, b, c, *_ = *map(int, digits), 1, 1, 1
     if shape in ("nnY", "nnn"):
-        return Spelling((a, b, c), settled=False)
+        return Spelling((a, b, c), ordered=False)
     if shape == "nY":
         a, b = b, a
     spans = {"Ynn": DAY, "Yn": MONTH, "nY": MONTH, "Y": YEAR}
@@ -82,47 +83,45 @@ def _named_month(digits: list[str], month: int, month_first: bool) -> Spelling |
     return None
 
 
-def parse_dates(
-    texts: Sequence[str], order: str | None, label: str
-) -> tuple[NDArray[np.datetime64], NDArray[np.int8]]:
+def parse_dates(texts: Sequence[str], order: str | None, label: str) -> tuple[Datetimes, NDArray[np.int8]]:
     """The day and span of each distinct text, given in file order. NaT where it is not a date."""
     spellings = [spelling(text) or Spelling((0, 0, 0)) for text in texts]
     numbers = np.array([s.numbers for s in spellings], dtype=np.int64).reshape(-1, 3)
-    settled = np.array([s.settled for s in spellings], dtype=bool)
+    ordered = np.array([s.ordered for s in spellings], dtype=bool)
     spans = np.array([s.span for s in spellings], dtype=np.int8)
     readings = {
-        name: _days(np.where(settled[:, None], numbers, numbers[:, _ORDERS[name]]))
-        for name in ([order] if order else ["dmy"] if settled.all() else _ORDERS)
+        name: _days(np.where(ordered[:, None], numbers, numbers[:, _ORDERS[name]]))
+        for name in ([order] if order else ["dmy"] if ordered.all() else _ORDERS)
     }
     days = _likeliest(readings, texts, label)
-    if ((spans == MONTH) & (numbers[:, 0] <= 31)).any() and _is_jumbled(days):
+    if ((spans == MONTH) & (numbers[:, 0] <= 31)).any() and _is_out_of_order(days):
         raise InputError(f"dates like {texts[0]!r} in {label} seem to lack their years.\n{_WRITE_IN_FULL}")
     return days, spans
 
 
-def refuse_swapped(times: NDArray[np.datetime64], label: str) -> None:
+def refuse_swapped(times: Datetimes, label: str) -> None:
     """A spreadsheet in the wrong locale swaps day and month wherever it can, and leaves the other dates."""
     days = pd.unique(times[:100_000].astype("datetime64[D]").astype(np.int64)).astype("datetime64[D]")
     days = days[~np.isnat(days)]
-    if _is_jumbled(days):
+    if _is_out_of_order(days):
         parts = pd.DatetimeIndex(days)
         swapped = _days(np.column_stack([parts.year, parts.day, parts.month]).astype(np.int64))
-        if not _is_jumbled(np.where(np.isnat(swapped), days, swapped)):
+        if not _is_out_of_order(np.where(np.isnat(swapped), days, swapped)):
             raise InputError(
                 f"the dates in {label} have day and month swapped up to the 12th of each month.\n{_WRITE_IN_FULL}"
             )
 
 
-def _reversals(days: NDArray[np.datetime64]) -> int:
+def _reversals(days: Datetimes) -> int:
     steps = np.diff(days[~np.isnat(days)]).astype(int)
     return int(min((steps > 0).sum(), (steps < 0).sum()))
 
 
-def _is_jumbled(days: NDArray[np.datetime64]) -> bool:
+def _is_out_of_order(days: Datetimes) -> bool:
     return _reversals(days) > 0.01 * len(days) + 1
 
 
-def _days(numbers: NDArray[np.int64]) -> NDArray[np.datetime64]:
+def _days(numbers: NDArray[np.int64]) -> Datetimes:
     year, month, day = numbers.T.copy()
     plausible = (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
     if (short := plausible & (year < 100)).any():
@@ -141,24 +140,22 @@ def _with_century(years: NDArray[np.int64]) -> NDArray[np.int64]:
     return end - (end - years) % 100
 
 
-def _likeliest(
-    readings: dict[str, NDArray[np.datetime64]], texts: Sequence[str], label: str
-) -> NDArray[np.datetime64]:
+def _likeliest(readings: dict[str, Datetimes], texts: Sequence[str], label: str) -> Datetimes:
     """The reading with the fewest impossible dates; among those, one far more even and orderly."""
     failures = {name: np.isnat(days).sum() for name, days in readings.items()}
     possible = [name for name in readings if failures[name] == min(failures.values())]
-    best, *rivals = sorted(possible, key=lambda name: _unevenness(readings[name]))
-    for rival in rivals:
-        differs = np.flatnonzero(readings[best].astype(np.int64) != readings[rival].astype(np.int64))
-        if len(differs) and _unevenness(readings[rival]) < 8 * _unevenness(readings[best]):
+    best, *others = sorted(possible, key=lambda name: _unevenness(readings[name]))
+    for other in others:
+        differs = np.flatnonzero(readings[best].astype(np.int64) != readings[other].astype(np.int64))
+        if len(differs) and _unevenness(readings[other]) < 8 * _unevenness(readings[best]):
             at = differs[0]
             raise InputError(
-                f"{texts[at]!r} in {label} could be {readings[best][at]} or {readings[rival][at]}.\n"
-                f"Pass --date-order {best} or --date-order {rival}."
+                f"{texts[at]!r} in {label} could be {readings[best][at]} or {readings[other][at]}.\n"
+                f"Pass --date-order {best} or --date-order {other}."
             )
     return readings[best]
 
 
-def _unevenness(days: NDArray[np.datetime64]) -> float:
+def _unevenness(days: Datetimes) -> float:
     gaps = np.diff(np.unique(days[~np.isnat(days)])).astype(int)
     return float(gaps.max() / np.median(gaps)) * (1 + 4 * _reversals(days)) if len(gaps) else 1.0

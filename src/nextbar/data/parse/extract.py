@@ -3,21 +3,13 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nextbar.data import limits
 from nextbar.data.bars import Bars, as_slice, join
 from nextbar.data.findings import Findings
+from nextbar.data.history import Datetimes
+from nextbar.data.parse import rows
 from nextbar.data.parse.fields import find_quotes
-from nextbar.data.parse.rows import (
-    check_numbers,
-    join_renamed,
-    name_columns,
-    row_filter,
-    rows_by_name,
-    shifted_rows,
-    usable_rows,
-)
 from nextbar.data.parse.table import NumberReader, Table, read_times
 from nextbar.data.parse.times import Times
 from nextbar.data.read_options import ReadOptions
@@ -30,6 +22,8 @@ _HOUR = np.timedelta64(1, "h")
 
 @dataclass
 class Extract:
+    """What one table holds."""
+
     series: list[Bars] = field(default_factory=list)
     findings: Findings = field(default_factory=Findings)
     remarks: list[str] = field(default_factory=list)
@@ -39,10 +33,10 @@ class Extract:
 def extract(table: Table, options: ReadOptions) -> Extract:
     label, result = table.grid.label, Extract()
     table = _narrowed(table, options)
-    times, dating = read_times(table, options)
-    kind, wanted = row_filter(table) or (None, np.ones(len(times.wall), bool))
-    columns = [column for column in table.others if column not in dating and column is not kind]
-    keys = name_columns(columns, times.wall, wanted, table.is_tidy)
+    times, time_columns = read_times(table, options)
+    kind, wanted = rows.row_filter(table) or (None, np.ones(len(times.wall), bool))
+    columns = [column for column in table.others if column not in time_columns and column is not kind]
+    keys = rows.name_columns(columns, times.wall, wanted, table.is_tidy)
     columns = [column for column in columns if column not in keys]
     parse = NumberReader(table, columns, options.decimal)
     dated = times.wall[~np.isnat(times.wall)]
@@ -52,31 +46,31 @@ def extract(table: Table, options: ReadOptions) -> Extract:
     )
 
     priced = np.logical_or.reduce([np.isfinite(parse(quote.fields["close"])) for quote in quotes])
-    usable = usable_rows(table, times, priced, wanted, result.findings)
+    usable = rows.usable_rows(table, times, priced, wanted, result.findings)
     if len(quotes) == 1:
-        usable &= ~shifted_rows(table, quotes[0], parse, result.findings)
-    groups = rows_by_name(keys, np.flatnonzero(usable)[::direction], table.is_tidy)
+        usable &= ~rows.shifted_rows(table, quotes[0], parse, result.findings)
+    groups = rows.rows_by_name(keys, np.flatnonzero(usable)[::direction], table.is_tidy)
     if not options.series:
         limits.enforce("series", len(groups), label)
-    shared = {"time": " + ".join(column.title for column in dating)}
+    shared = {"time": " + ".join(column.title for column in time_columns)}
     shared |= {"series": " / ".join(column.title for column in keys)} if keys else {}
     for quote in quotes:
         values = {name: parse(column) for name, column in quote.fields.items()}
         mapping = shared | {name: column.title for name, column in quote.fields.items()}
-        check_numbers(table, quote, values, usable, result.findings)
-        for key, rows in groups.items():
+        rows.check_numbers(table, quote, values, usable, result.findings)
+        for key, places in groups.items():
             name = " / ".join(filter(None, (key, quote.name if len(quotes) > 1 or not key else "")))
-            taken = as_slice(rows)
-            time, zone = _settle_clock(times.take(taken))
-            own = {role: column[taken] for role, column in values.items()}
-            bars = Bars(name or table.grid.name, time, own, zone, label, mapping)
+            taken = as_slice(places)
+            time, zone = _bar_times(times.take(taken))
+            fields = {role: column[taken] for role, column in values.items()}
+            bars = Bars(name or table.grid.name, time, fields, zone, label, mapping)
             if len(bars := _with_prices(bars, len(quotes) > 1, result.findings)):
                 result.series.append(bars)
     if not result.series:
         raise InputError(f"{label} has no row with both a date and a price.")
     result.remarks = [f"{label}: {quote.remark}" for quote in quotes[:1] if quote.remark]
     if keys and not table.is_tidy:
-        result.series = join_renamed(result.series, result.findings)
+        result.series = rows.join_renamed(result.series, result.findings)
     elif len(quotes) > 1:
         result.series = _months_across(result.series, table)
     elif not keys and quotes[0].name and not quotes[0].fields["close"].owner:
@@ -104,7 +98,7 @@ def _with_prices(bars: Bars, wide: bool, findings: Findings) -> Bars:
     return bars.without(missing)
 
 
-def _settle_clock(times: Times) -> tuple[NDArray[np.datetime64], str | None]:
+def _bar_times(times: Times) -> tuple[Datetimes, str | None]:
     """Bars a day or more apart keep only their local date. Faster ones are in UTC if the offset is known."""
     gaps = np.diff(np.sort(times.wall[-100_000:], kind="stable"))
     if (gaps < 12 * _HOUR).sum() - (gaps == np.timedelta64(0)).sum() > 0.1 * len(gaps):
@@ -125,12 +119,9 @@ def _months_across(series: list[Bars], table: Table) -> list[Bars]:
     months = [bars for bars in series if fold(bars.name) in MONTHS]
     if len(months) < 12 or any((bars.time != bars.time.astype("datetime64[Y]")).any() for bars in months):
         return series
-    dated = [
-        replace(
-            bars,
-            time=(bars.time.astype("datetime64[M]") + MONTHS[fold(bars.name)] - 1).astype(bars.time.dtype),
-        )
-        for bars in months
-    ]
+    dated = []
+    for bars in months:
+        time = bars.time.astype("datetime64[M]") + MONTHS[fold(bars.name)] - 1
+        dated.append(replace(bars, time=time.astype(bars.time.dtype)))
     mapping = {"time": table.time.title, "close": f"{months[0].name} to {months[-1].name}"}
     return [replace(join(dated), name=table.grid.name, mapping=mapping)]

@@ -6,14 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from nextbar.data.history import Floats
 from nextbar.data.parse.table import Column, Fields, Table
 from nextbar.data.parse.times import as_strings
 from nextbar.data.vocabulary import (
     CURRENCIES,
     GIVEN_SPLIT,
-    INITIALS,
     PRICE_ROLES,
     RETURNS,
     ROLES,
@@ -23,9 +22,12 @@ from nextbar.data.vocabulary import (
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import some
 
+Parser = Callable[[Column], Floats]  # gives a column's numbers, oldest first
+
 _RESERVED = ("series", "time", *ROLES, GIVEN_SPLIT)
-_NOT_A_NAME = re.compile(r"\b(prev|previous|change|chg|return|pct|52|ma|sma|ema|diff|lag|interest)\b|%", re.I)
-Parser = Callable[[Column], NDArray[np.float64]]
+# These are also tickers, so they count only when all four prices are there.
+_INITIALS = {"o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
+_DERIVED = re.compile(r"\b(prev|previous|change|chg|return|pct|52|ma|sma|ema|diff|lag|interest)\b|%", re.I)
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def find_quotes(
     if wanted:
         chosen = [owner for owner, group in groups.items() if _matches(named[owner], group, wanted)]
         return [
-            Quote(owner or _own_name(fields["close"], named[owner]), fields)
+            Quote(owner or _heading_as_name(fields["close"], named[owner]), fields)
             for owner in chosen or [next(iter(groups), "")]
             for fields in [_choose(named.get(owner, {}), groups[owner], wanted, table)]
         ]
@@ -75,7 +77,7 @@ def _tickers(columns: list[Column]) -> list[Column]:
 
 def _by_label(columns: list[Column], table: Table) -> Fields:
     fields: Fields = {}
-    for column in sorted(columns, key=lambda column: meaning(column.label)[1]):
+    for column in sorted(columns, key=lambda column: column.rank):
         role = column.meaning
         if role == "close" and role in fields and fold(column.label) == fold(fields[role].label):
             raise InputError(
@@ -87,20 +89,19 @@ def _by_label(columns: list[Column], table: Table) -> Fields:
     # Such as Volume BTC, which counts units where Volume USD does not, or a close with a footnote.
     partial = {column: _split_label(column.label) for column in columns if column.kind == "number"}
     for column, (role, rest) in sorted(partial.items(), key=lambda item: fold(item[1][1]) in CURRENCIES):
-        if role and (role == "volume" or {"high", "low"} <= set(fields)) and not _NOT_A_NAME.search(rest):
+        if role and (role == "volume" or {"high", "low"} <= set(fields)) and not _DERIVED.search(rest):
             fields.setdefault(role, column)
     if "adj_close" in fields and ("close" not in fields or fields["close"].kind == "empty"):
-        return {"close": fields["adj_close"]} | {
-            k: v for k, v in fields.items() if k in ("adj_close", "volume")
-        }
+        kept = {role: column for role, column in fields.items() if role in ("adj_close", "volume")}
+        return {"close": fields["adj_close"]} | kept
     return fields
 
 
 def _quote(name: str, fields: Fields, columns: list[Column]) -> Quote:
-    extras = _extras(columns, fields)
-    rivals = [column.title for column in extras.values() if column.meaning in ("", "close")]
-    sure = "high" in fields or meaning(fields["close"].label) == meaning("close") or not rivals
-    remark = "" if sure else f"Took {fields['close'].title!r} as the price. --column chooses another."
+    close, extras = fields["close"], _extras(columns, fields)
+    alternatives = [column.title for column in extras.values() if column.meaning in ("", "close")]
+    sure = "high" in fields or (close.meaning, close.rank) == ("close", 0) or not alternatives
+    remark = "" if sure else f"Took {close.title!r} as the price. --column chooses another."
     return Quote(name, fields | extras, remark)
 
 
@@ -126,7 +127,7 @@ def _choose(fields: Fields, columns: list[Column], wanted: str, table: Table) ->
     return {"close": matches[0]} | (_extras(columns, fields | {"": matches[0]}) if "close" in fields else {})
 
 
-def _own_name(close: Column, fields: Fields) -> str:
+def _heading_as_name(close: Column, fields: Fields) -> str:
     """In a table of unknown headings, each heading names its series."""
     return "" if "close" in fields or close.meaning or _split_label(close.label)[0] else close.label
 
@@ -134,10 +135,10 @@ def _own_name(close: Column, fields: Fields) -> str:
 def _unlabelled(table: Table, columns: list[Column], long: bool, parse: Parser) -> list[Quote]:
     numeric = [c for c in columns if c.kind == "number" and not _counts_rows(c)]
     unknown = [column for column in numeric if not column.meaning]
-    if len(unknown) >= 4 and (candle := by_shape(unknown, parse)):
+    if len(unknown) >= 4 and (candle := _ohlc_by_values(unknown, parse)):
         layout = ", ".join(f"{role} in {column.title}" for role, column in candle.items())
         return [Quote("", candle, f"Judged from the values that the file has its {layout}.")]
-    priced = [c for c in unknown if _split_label(c.label)[0] == "close" and not _NOT_A_NAME.search(c.label)]
+    priced = [c for c in unknown if _split_label(c.label)[0] == "close" and not _DERIVED.search(c.label)]
     if long and priced:
         overall = max(priced, key=lambda column: bool({"all", "total"} & set(fold(column.label).split())))
         return [_quote("", {"close": overall}, columns)]
@@ -167,7 +168,7 @@ def _counts_rows(column: Column) -> bool:
 def _with_initials(columns: list[Column]) -> list[Column]:
     if not set("ohlc") <= {column.label.lower() for column in columns} or len(columns) > 12:
         return columns
-    return [replace(column, label=INITIALS.get(column.label.lower(), column.label)) for column in columns]
+    return [replace(column, label=_INITIALS.get(column.label.lower(), column.label)) for column in columns]
 
 
 def _with_owners_from_labels(columns: list[Column]) -> list[Column]:
@@ -175,7 +176,7 @@ def _with_owners_from_labels(columns: list[Column]) -> list[Column]:
     if any(column.owner or column.meaning in PRICE_ROLES for column in columns):
         return columns
     split = {column: _split_label(column.label) for column in columns if column.kind == "number"}
-    known = {c: (role, rest) for c, (role, rest) in split.items() if role and not _NOT_A_NAME.search(rest)}
+    known = {c: (role, rest) for c, (role, rest) in split.items() if role and not _DERIVED.search(rest)}
     roles = {role for role, _ in known.values()}
     if "close" not in roles or (roles == {"close"} and not 1 < len(known) == len(split)):
         return columns
@@ -189,12 +190,12 @@ def _split_label(label: str) -> tuple[str, str]:
         front, back = words[size - 1].end(), words[-size].start()
         for part, rest in ((label[back:], label[:back]), (label[:front], label[front:])):
             adjective = fold(part) == "adjusted" and label.startswith(part)
-            if meaning(part)[0] in ROLES and len(fold(part)) > 1 and not adjective:
-                return meaning(part)[0], rest.strip(" _.,:-()[]'\"")
+            if meaning(part) in ROLES and len(fold(part)) > 1 and not adjective:
+                return meaning(part), rest.strip(" _.,:-()[]'\"")
     return "", label
 
 
-def by_shape(columns: list[Column], parse: Parser) -> Fields:
+def _ohlc_by_values(columns: list[Column], parse: Parser) -> Fields:
     """Recognise four prices of which one is always highest, one lowest, and the others trade places."""
     prices = np.array([parse(column)[:2000] for column in columns[:4]])
     prices = prices[:, np.isfinite(prices).all(axis=0)]
@@ -209,19 +210,17 @@ def by_shape(columns: list[Column], parse: Parser) -> Fields:
     moves = moves[moves != 0]
     if columns[0].label and (len(moves) < 10 or (moves[1:] != moves[:-1]).mean() < 0.25):
         return {}
-    # A bar opens near the last close. `parse` gives the values oldest first.
+    # A bar opens near the last close.
     as_written = np.abs(prices[first, 1:] - prices[second, :-1]).sum()
     if np.abs(prices[second, 1:] - prices[first, :-1]).sum() < 0.7 * as_written:
         first, second = second, first
-    fields = dict(
-        zip(("open", "high", "low", "close"), (columns[at] for at in (first, high, low, second)), strict=True)
-    )
+    fields = {"open": columns[first], "high": columns[high], "low": columns[low], "close": columns[second]}
     rest = columns[4:6]
-    if len(columns) == 6 and _tracks(parse(rest[0]), parse(fields["close"])):
+    if len(columns) == 6 and _is_adjusted_close(parse(rest[0]), parse(fields["close"])):
         fields["adj_close"] = rest.pop(0)
     return fields | ({"volume": rest[0]} if rest else {})
 
 
-def _tracks(values: NDArray[np.float64], close: NDArray[np.float64]) -> bool:
+def _is_adjusted_close(values: Floats, close: Floats) -> bool:
     both = (values > 0) & (close > 0)
     return both.sum() > 1 and bool(np.median(np.abs(np.diff(np.log(values[both] / close[both])))) < 1e-3)

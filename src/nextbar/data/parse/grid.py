@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
+import pyarrow.csv as arrow_csv
 
 from nextbar.data import limits
 from nextbar.data.parse.dates import YEARS
@@ -23,11 +23,10 @@ from nextbar.support.errors import InputError
 
 # Files of digits give too little text to tell one single-byte code page from another.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_ANY_MESS = 100  # a table of symbols and digits looks nothing like prose
+_NO_THRESHOLD = 100  # a table of symbols and digits looks nothing like prose
 _DELIMITERS = "\t;|, "  # commas and spaces come last because they also occur inside numbers
-_SAMPLE_BYTES = 2**20
-_SAMPLE_LINES = 100
-_LARGE = 2**17  # bytes
+_SAMPLE_BYTES, _SAMPLE_LINES = 2**20, 100  # from which the delimiter is chosen
+_LARGE = 2**17  # bytes, from which reading on all cores pays
 _WHOLE_LINE_QUOTED = re.compile(r'"(?:[^"]|"")*"')
 _PLAIN_DECIMAL = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")  # not 1.234, which may be over a thousand
 
@@ -80,9 +79,8 @@ def _as_array(values: pd.Series | pd.Index) -> pa.Array:
     if column.dtype.kind in "iuf":
         return pa.array(column.to_numpy(float, na_value=np.nan), from_pandas=True)
     if column.dtype.kind == "M" and not isinstance(column.dtype, pd.ArrowDtype):
-        years = (
-            column.to_numpy(f"datetime64[{column.dt.unit}]").astype("datetime64[Y]").astype(np.int64) + 1970
-        )
+        instants = column.to_numpy(f"datetime64[{column.dt.unit}]")
+        years = instants.astype("datetime64[Y]").astype(np.int64) + 1970
         return pa.array(column, mask=(years < YEARS.start) | (years >= YEARS.stop))
     codes, distinct = pd.factorize(column.astype(str) if column.dtype == object else column)
     texts = pa.array([*map(as_text, distinct), ""], pa.string())
@@ -109,8 +107,8 @@ def from_text(data: bytes, label: str, name: str, encoding: str | None) -> Grid:
         elif f'{delimiter} "' in sample:  # Arrow sees a quotation mark only at the very start of a cell
             data = data.replace(f'{delimiter} "'.encode(), f'{delimiter}"'.encode())
         rows = [_cells(line, delimiter) for line in lines[:-1]]
-        clean = _split_clean(data, delimiter, rows, quoted) if len(data) > _LARGE and rows else None
-        top, columns = clean or ([], _split_any(data, delimiter, width, label))
+        clean = _split_even(data, delimiter, rows, quoted) if len(data) > _LARGE and rows else None
+        top, columns = clean or ([], _split_ragged(data, delimiter, width, label))
     except (pa.ArrowInvalid, csv.Error) as error:
         raise InputError(f"{label} is not a table of text: {str(error)[:80]}.") from error
     limits.enforce("rows", len(columns[0]), label)
@@ -121,24 +119,22 @@ def from_text(data: bytes, label: str, name: str, encoding: str | None) -> Grid:
 
 def _as_utf8(data: bytes, label: str, encoding: str | None) -> bytes:
     if not encoding and data.isascii() and b"\0" not in data[:4]:
-        return data
+        return data  # it is UTF-8 already, and decoding it would make a large file half as slow again
     try:
-        if encoding:
-            return data.decode(encoding).lstrip("\ufeff").encode()
-        matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=_ANY_MESS)
-        # They come best first, but accents that are valid UTF-8 are not so by chance.
-        if match := max(
-            matches, key=lambda m: m.encoding == "utf_8" and m.multi_byte_usage > 0, default=None
-        ):
-            return str(match).lstrip("\ufeff").encode()
+        return (data.decode(encoding) if encoding else _detected(data)).lstrip("\ufeff").encode()
     except LookupError:
         raise InputError(f"there is no encoding {encoding!r}.\nPass --encoding a name like cp1250.") from None
-    except UnicodeError:
-        pass
-    raise InputError(
-        f"{label} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}.\n"
-        "If it is a table in another encoding, name that with --encoding."
-    )
+    except ValueError:
+        raise InputError(
+            f"{label} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}.\n"
+            "If it is a table in another encoding, name that with --encoding."
+        ) from None
+
+
+def _detected(data: bytes) -> str:
+    matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=_NO_THRESHOLD)
+    # They come best first, but valid UTF-8 is never chance: `best()` takes a UTF-8 euro sign for Windows-1252.
+    return str(max(matches, key=lambda match: match.encoding == "utf_8" and match.multi_byte_usage > 0))
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -161,7 +157,7 @@ def _dialect(lines: list[str], label: str) -> tuple[str, int]:
     )
 
 
-def _split_clean(
+def _split_even(
     data: bytes, delimiter: str, rows: list[list[str]], quoted: bool
 ) -> tuple[list[list[str]], list[pa.Array]] | None:
     """The quick way, on all cores, for even rows under one header: plain decimals are converted at once."""
@@ -173,20 +169,18 @@ def _split_clean(
     top = [[cell.strip() for cell in rows[0]]] if headed else []
     types = {str(at): pa.float64() if typed else pa.string() for at, typed in enumerate(plain)}
     try:
-        table = pyarrow.csv.read_csv(
+        table = arrow_csv.read_csv(
             pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(column_names=list(types), skip_rows=len(top), block_size=2**22),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False
-            ),
-            pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False),
+            arrow_csv.ReadOptions(column_names=list(types), skip_rows=len(top), block_size=2**22),
+            arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(column_types=types, check_utf8=False),
         )
     except pa.ArrowInvalid:
         return None
     return top, [column.combine_chunks() for column in table.columns]
 
 
-def _split_any(data: bytes, delimiter: str, width: int, label: str) -> list[pa.Array]:
+def _split_ragged(data: bytes, delimiter: str, width: int, label: str) -> list[pa.Array]:
     """Arrow splits the lines of the usual width; titles, footers and other odd lines are put back after."""
     odd: dict[int, list[str]] = {}
 
@@ -196,17 +190,17 @@ def _split_any(data: bytes, delimiter: str, width: int, label: str) -> list[pa.A
 
     limits.enforce("rows", data.count(b"\n"), label)
     names = [str(position) for position in range(width)]
-    table = pyarrow.csv.read_csv(
+    table = arrow_csv.read_csv(
         pa.BufferReader(data),
         # Arrow numbers the rows only when it reads on one thread.
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
-        pyarrow.csv.ParseOptions(
+        arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
+        arrow_csv.ParseOptions(
             delimiter=delimiter,
             newlines_in_values=True,
             ignore_empty_lines=False,
             invalid_row_handler=set_aside,
         ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
     )
     if not odd:
         return [column.combine_chunks() for column in table.columns]
@@ -221,9 +215,8 @@ def _split_any(data: bytes, delimiter: str, width: int, label: str) -> list[pa.A
     columns = []
     for usual, cells in itertools.zip_longest(table.columns, extra):
         chunks = [pa.nulls(len(table), pa.string())] if usual is None else usual.chunks
-        columns.append(
-            pa.concat_arrays([*chunks, pa.array(cells or [None] * len(odd), pa.string())]).take(order)
-        )
+        odd_cells = pa.array(cells or [None] * len(odd), pa.string())
+        columns.append(pa.concat_arrays([*chunks, odd_cells]).take(order))
     return columns
 
 

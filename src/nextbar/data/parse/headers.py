@@ -13,13 +13,12 @@ from nextbar.data.parse.grid import Grid, as_text
 from nextbar.data.parse.numbers import is_number
 from nextbar.data.parse.table import Column, Table, unescape
 from nextbar.data.parse.times import as_strings, is_time, is_written_time
-from nextbar.data.vocabulary import MISSING, ROLES, fold, meaning
+from nextbar.data.vocabulary import MISSING, ROLES, fold, look_up, meaning
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import some
 
-Rows = list[list[str]]
-_TIME_WORDS = ("time", "year", "month", "day")
-_HEAD_ROWS = 120
+TextRows = list[list[str]]
+_HEAD_ROWS = 120  # searched for the header and the column of times
 _WIDE = 1000  # columns, beyond which fewer rows are looked at
 
 
@@ -35,8 +34,8 @@ def find_tables(grid: Grid) -> list[Table]:
     header = [row for row in head[:start] if _is_heading(row, at, body)]
     labels = max(header, key=lambda row: _heading_score(row, at), default=[""] * len(grid.columns))
     if not labels[at]:
-        labels[at] = next((row[at] for row in header if meaning(row[at])[0] in _TIME_WORDS), "")
-    blocks = [j for j, label in enumerate(labels) if meaning(label) == meaning(labels[at]) != ("", 0)]
+        labels[at] = next((row[at] for row in header if _names_time(row[at])), "")
+    blocks = [j for j, label in enumerate(labels) if look_up(label) == look_up(labels[at]) != ("", 0)]
     if len(blocks) > 1 and all(b - a > 1 for a, b in itertools.pairwise(blocks)):
         return _side_by_side(grid, head[: head.index(labels)], blocks)
     if header:  # rows of numbers under the header belong to the body, so that they are accounted for
@@ -50,14 +49,18 @@ def find_tables(grid: Grid) -> list[Table]:
     return [Table(grid, columns.pop(at), columns, (start if grid.delimiter else skipped) + 1)]
 
 
-def _head(grid: Grid) -> Rows:
+def _names_time(heading: str) -> bool:
+    return meaning(heading) in ("time", "year", "month", "day")
+
+
+def _head(grid: Grid) -> TextRows:
     depth = _HEAD_ROWS if len(grid.columns) < _WIDE else _HEAD_ROWS // 6
     cells = zip(*(column[:depth].to_pylist() for column in grid.columns), strict=True)
     top = [[re.sub(r"^Unnamed: \d+.*", "", label) for label in row] for row in grid.top]
     return top + [[as_text(cell) for cell in row] for row in cells]
 
 
-def _time_position(head: Rows, grid: Grid) -> int:
+def _time_position(head: TextRows, grid: Grid) -> int:
     """Prefer a column headed as a time, then the finest, then one that is written out."""
     scores = {}
     for at, column in enumerate(zip(*head, strict=True)):
@@ -67,11 +70,11 @@ def _time_position(head: Rows, grid: Grid) -> int:
         if not times or len(times) < len(last) / 4:
             continue
         written = sum(map(is_written_time, times)) > len(times) / 2
-        if at and not written and not any(meaning(cell)[0] in _TIME_WORDS for cell in cells):
+        if at and not written and not any(_names_time(cell) for cell in cells):
             continue
         above = [row[at] for row in head[: _first_dated_row(head, at)] if row[at]]
-        word, rank = next((meaning(c) for c in reversed(above) if meaning(c)[0] in _TIME_WORDS), ("", 0))
-        priced = any(meaning(cell)[0] in ROLES for cell in above[-1:])
+        word, rank = next((look_up(c) for c in reversed(above) if _names_time(c)), ("", 0))
+        priced = any(meaning(cell) in ROLES for cell in above[-1:])
         if word or written or (at == 0 and not priced and _run_in_order(cells)):
             tier = 3 if word == "time" else 2 if written else 1 if word else 0
             scores[at] = (tier, len(set(times)), written, -rank, -at)
@@ -93,37 +96,39 @@ def _run_in_order(cells: list[str]) -> bool:
     return bool(rises) and not 0.05 < sum(rises) / len(rises) < 0.95
 
 
-def _first_dated_row(head: Rows, at: int) -> int:
+def _first_dated_row(head: TextRows, at: int) -> int:
     """Titles and metadata may hold dates too, but not three in a row, nor below the heading of the times."""
     filled = [i for i, row in enumerate(head) if row[at]]
     runs = (i for n, i in enumerate(filled) if all(is_time(head[k][at]) for k in filled[n : n + 3]))
     run = next(runs, len(head))
     dated = [i for i in filled if i <= run and is_time(head[i][at])]
-    headings = [i for i in filled if i < dated[-1] and meaning(head[i][at])[0] in _TIME_WORDS]
+    headings = [i for i in filled if i < dated[-1] and _names_time(head[i][at])]
     if headings:
         first = head.index(head[headings[-1]])  # files joined end to end repeat their header
         return next(i for i in dated if i > first)
-    return next((i for i in dated if any(map(is_number, head[i][:at] + head[i][at + 1 :]))), dated[-1])
+    return next((i for i in dated if any(map(is_number, _beside(head[i], at)))), dated[-1])
 
 
-def _is_heading(row: list[str], at: int, body: Rows) -> bool:
+def _is_heading(row: list[str], at: int, body: TextRows) -> bool:
     """Whether a row has words above the columns of data, or names the column of times."""
-    if meaning(row[at])[0] in (*_TIME_WORDS, "series"):
+    if _names_time(row[at]) or meaning(row[at]) == "series":
         return True
-    cells = [cell for j, cell in enumerate(row) if j != at and cell.lower() not in MISSING]
+    cells = [cell for cell in _beside(row, at) if cell.lower() not in MISSING]
     if cells and not row[at]:  # tickers can be numbers
         return True
-    return (
-        any(not is_number(cell) for cell in cells)
-        and row[:at] + row[at + 1 :] != body[0][:at] + body[0][at + 1 :]
-    )
+    return not all(map(is_number, cells)) and _beside(row, at) != _beside(body[0], at)
+
+
+def _beside(row: list[str], at: int) -> list[str]:
+    """A row's cells other than its time."""
+    return row[:at] + row[at + 1 :]
 
 
 def _heading_score(row: list[str], at: int) -> tuple[int, bool, int]:
-    beside = [cell for j, cell in enumerate(row) if cell and j != at]
-    known = sum(meaning(cell)[0] in ROLES for cell in beside)
-    names_time = meaning(row[at])[0] in _TIME_WORDS and any(not is_written_time(cell) for cell in beside)
-    return known + names_time * (len(beside) > 0), names_time, len(beside)
+    beside = [cell for cell in _beside(row, at) if cell]
+    known = sum(meaning(cell) in ROLES for cell in beside)
+    names_time = _names_time(row[at]) and not all(map(is_written_time, beside))
+    return known + names_time, names_time, len(beside)
 
 
 def _aligned(grid: Grid, labels: list[str], row: int, at: int, start: int) -> list[str]:
@@ -131,7 +136,7 @@ def _aligned(grid: Grid, labels: list[str], row: int, at: int, start: int) -> li
     if row < len(grid.top):
         return labels
     absent = [cells for cells in grid.columns if not cells[row - len(grid.top)].is_valid]
-    if len(absent) == 1 and absent[0][start:].null_count == 0 and meaning(labels[at])[0] not in _TIME_WORDS:
+    if len(absent) == 1 and absent[0][start:].null_count == 0 and not _names_time(labels[at]):
         return ["", *labels[:-1]]  # R leaves out the heading of its row names
     for cells in absent:
         extra = pc.index(pc.match_substring_regex(cells[start:], r"^\s*[\d.]+\s*$"), True).as_py()
@@ -143,26 +148,22 @@ def _aligned(grid: Grid, labels: list[str], row: int, at: int, start: int) -> li
     return labels
 
 
-def _owners(header: Rows, labels: list[str], at: int) -> list[str]:
+def _owners(header: TextRows, labels: list[str], at: int) -> list[str]:
     """The header row that says which series each column belongs to, with merged cells filled in."""
     fields = [j for j, label in enumerate(labels) if j != at and label]
-    closes = [j for j in fields if meaning(labels[j])[0] == "close"]
-    repeated = len({meaning(labels[j]) for j in closes}) < len(closes)
+    closes = [j for j in fields if meaning(labels[j]) == "close"]
+    repeated = len({look_up(labels[j]) for j in closes}) < len(closes)
     rows = [row for row in header if row is not labels]
-    for row in sorted(rows, key=lambda row: (meaning(row[at])[0] != "series", meaning(row[at])[1])):
-        cells = ("" if j == at else unescape(cell) for j, cell in enumerate(row))
-        owners: list[str] = list(itertools.accumulate(cells, _cell_or_last))
-        distinct = len({(owners[j], meaning(labels[j])) for j in closes}) == len(closes)
-        if distinct and any(owners) and (repeated or meaning(row[at])[0] == "series"):
+    for row in sorted(rows, key=lambda row: (meaning(row[at]) != "series", look_up(row[at])[1])):
+        cells = ["" if j == at else unescape(cell) for j, cell in enumerate(row)]
+        owners = list(itertools.accumulate(cells, lambda last, cell: cell or last, initial=""))[1:]
+        distinct = len({(owners[j], look_up(labels[j])) for j in closes}) == len(closes)
+        if distinct and any(owners) and (repeated or meaning(row[at]) == "series"):
             return owners
     return [""] * len(labels)
 
 
-def _cell_or_last(last: str, cell: str) -> str:
-    return cell or last
-
-
-def _side_by_side(grid: Grid, titles: Rows, starts: list[int]) -> list[Table]:
+def _side_by_side(grid: Grid, titles: TextRows, starts: list[int]) -> list[Table]:
     tables = []
     for number, (left, right) in enumerate(itertools.pairwise([*starts, len(grid.columns)]), 1):
         names = (cell for row in reversed(titles) for cell in row[left:right] if cell)
@@ -172,7 +173,7 @@ def _side_by_side(grid: Grid, titles: Rows, starts: list[int]) -> list[Table]:
     return tables
 
 
-def _row_of_dates(head: Rows) -> int | None:
+def _row_of_dates(head: TextRows) -> int | None:
     """The header of a table that has its dates across the top."""
     for i, row in enumerate(head[:12]):
         cells = [cell for cell in row if cell]
@@ -194,7 +195,7 @@ def _counts_time(cells: list[str]) -> bool:
     return len(numbers) > 2 and steps in ({1}, {-1})
 
 
-def _transposed(grid: Grid, head: Rows, row: int) -> Grid:
+def _transposed(grid: Grid, head: TextRows, row: int) -> Grid:
     skipped = max(row + 1 - len(grid.top), 0)
     columns = [as_strings(cells[skipped:]) for cells in grid.columns]
     dated = [j for j, cell in enumerate(head[row]) if is_time(cell)]
@@ -202,16 +203,16 @@ def _transposed(grid: Grid, head: Rows, row: int) -> Grid:
     limits.enforce("columns", height, grid.label)
     names = [Column(j, head[row][j], columns[j]) for j in range(dated[0])]
     names = [column for column in names if column.kind == "text" or column.meaning == "series"]
-    names.sort(key=lambda column: (column.meaning != "series", meaning(column.label)[1]))
+    names.sort(key=lambda column: (column.meaning != "series", column.rank))
     top = [["", *column.cells.to_pylist()] for column in names]
-    if top and not any(meaning(cell)[0] == "close" for cells in top for cell in cells):
+    if top and not any(meaning(cell) == "close" for cells in top for cell in cells):
         top = [_distinct_names(top)]
     cells = pa.concat_arrays([columns[j] for j in dated])
     dates = pa.array([head[row][j] for j in dated])
     return replace(grid, columns=[dates, *(cells[i::height] for i in range(height))], top=top)
 
 
-def _distinct_names(rows: Rows) -> list[str]:
+def _distinct_names(rows: TextRows) -> list[str]:
     """Add further labels, such as the state, to names that occur twice."""
     names = rows[0]
     for row in rows[1:]:

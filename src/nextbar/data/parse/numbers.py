@@ -8,8 +8,8 @@ import unicodedata
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from nextbar.data.history import Floats, Mask
 from nextbar.data.vocabulary import CURRENCIES, MISSING, MULTIPLIERS, fold
 
 _SPACERS = "' \u2019"  # thousands marks that are never decimal marks
@@ -20,7 +20,7 @@ _MISSING = pa.array(MISSING)
 _UNCLEAR = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
 
 
-def is_missing(cells: pa.Array) -> NDArray[np.bool_]:
+def is_missing(cells: pa.Array) -> Mask:
     if cells.type != pa.string():
         return cells.is_null().to_numpy(zero_copy_only=False)
     words = pc.utf8_lower(pc.utf8_trim_whitespace(cells.fill_null("")))
@@ -63,7 +63,7 @@ def mark_by_size(cells: pa.Array) -> str | None:
     return ".,"[int(np.argmin(distance))] if min(distance) < np.log(10) else None
 
 
-def parse_numbers(cells: pa.Array, decimal: str) -> NDArray[np.float64]:
+def parse_numbers(cells: pa.Array, decimal: str) -> Floats:
     """Finite values, and NaN for every cell that is missing or is not a number."""
     if cells.type != pa.string():
         values = _floats(cells) if pa.types.is_floating(cells.type) else np.full(len(cells), np.nan)
@@ -75,18 +75,18 @@ def parse_numbers(cells: pa.Array, decimal: str) -> NDArray[np.float64]:
     return np.where(infinite, np.nan, values) if infinite.any() else values
 
 
-def _floats(cells: pa.Array) -> NDArray[np.float64]:
+def _floats(cells: pa.Array) -> Floats:
     return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
-def _floats_where(wanted: NDArray[np.bool_], cells: pa.Array) -> NDArray[np.float64]:
+def _floats_where(wanted: Mask, cells: pa.Array) -> Floats:
     """Not by `if_else`, which in Arrow 17 garbles a slice of strings."""
     values = np.full(len(cells), np.nan)
     values[wanted] = _floats(cells.filter(wanted))
     return values
 
 
-def _plain(cells: pa.Array, decimal: str) -> NDArray[np.float64] | None:
+def _plain(cells: pa.Array, decimal: str) -> Floats | None:
     """The quick way, for a column of bare digits and gaps."""
     if decimal == ",":
         cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
@@ -100,7 +100,7 @@ def _plain(cells: pa.Array, decimal: str) -> NDArray[np.float64] | None:
         return None
 
 
-def _decorated(cells: pa.Array, decimal: str) -> NDArray[np.float64]:
+def _decorated(cells: pa.Array, decimal: str) -> Floats:
     parts = pc.extract_regex(pc.utf8_normalize(cells, "NFKC"), _NUMBER)
     before, digits, after = (part.fill_null("") for part in parts.flatten())
     point, group = re.escape(decimal), f"[{',' if decimal == '.' else '.'}{_SPACERS}]"
@@ -110,10 +110,9 @@ def _decorated(cells: pa.Array, decimal: str) -> NDArray[np.float64]:
     bare = pc.replace_substring(pc.replace_substring_regex(digits, group, ""), ",", ".")
     affixes = pc.binary_join_element_wise(before, after, "0").dictionary_encode()
     scales = np.array([_scale(*pair.split("0")) for pair in affixes.dictionary.to_pylist()])
+    values = _floats_where(readable.to_numpy(zero_copy_only=False), bare)
     with np.errstate(over="ignore"):
-        return (
-            _floats_where(readable.to_numpy(zero_copy_only=False), bare) * scales[affixes.indices.to_numpy()]
-        )
+        return values * scales[affixes.indices.to_numpy()]
 
 
 @functools.lru_cache(maxsize=1024)

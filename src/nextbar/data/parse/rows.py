@@ -11,15 +11,14 @@ from numpy.typing import NDArray
 
 from nextbar.data.bars import Bars, join
 from nextbar.data.findings import Findings
+from nextbar.data.history import Datetimes, Floats, Indices, Mask
 from nextbar.data.parse.fields import Quote
 from nextbar.data.parse.grid import as_text
 from nextbar.data.parse.numbers import is_missing
 from nextbar.data.parse.table import Column, NumberReader, Table, unescape
 from nextbar.data.parse.times import Times, as_strings
-from nextbar.data.vocabulary import ROLES, SHARE_SEGMENTS, fold, meaning
+from nextbar.data.vocabulary import ROLES, SHARE_SEGMENTS, fold, look_up, meaning
 from nextbar.support.errors import InputError
-
-Mask = NDArray[np.bool_]
 
 
 def usable_rows(table: Table, times: Times, priced: Mask, wanted: Mask, findings: Findings) -> Mask:
@@ -54,7 +53,7 @@ def shifted_rows(table: Table, quote: Quote, parse: NumberReader, findings: Find
 
 
 def check_numbers(
-    table: Table, quote: Quote, values: dict[str, NDArray[np.float64]], usable: Mask, findings: Findings
+    table: Table, quote: Quote, values: dict[str, Floats], usable: Mask, findings: Findings
 ) -> None:
     for role, column in quote.fields.items():
         if role in ROLES and len(gaps := np.flatnonzero(usable & np.isnan(values[role]))):
@@ -65,9 +64,7 @@ def check_numbers(
             findings.add(table.grid.label, "ignored", reason, bad + table.first_row)
 
 
-def _refuse_many(
-    table: Table, column: Column, bad: NDArray[np.intp], total: int, what: str, fix: str
-) -> None:
+def _refuse_many(table: Table, column: Column, bad: Indices, total: int, what: str, fix: str) -> None:
     """A few bad cells are slips or footers. More mean that the column has been misunderstood."""
     if len(bad) > max(3, 0.02 * total) or 0 < total == len(bad):
         raise InputError(
@@ -77,33 +74,31 @@ def _refuse_many(
         )
 
 
-def row_filter(table: Table) -> tuple[Column, NDArray[np.bool_]] | None:
+def row_filter(table: Table) -> tuple[Column, Mask] | None:
     """A column that says what kind of price each row holds, and which rows hold the close of the shares."""
-    for column in table.others if not table.is_tidy else []:
-        kinds = (
-            {text.strip().upper() for text in column.sample.to_pylist()} if column.kind == "text" else set()
-        )
-        closes = [kind for kind in kinds if meaning(kind)[0] == "close"]
+    for column in table.others:
+        if table.is_tidy or column.kind != "text":
+            continue
+        kinds = {text.strip().upper() for text in column.sample.to_pylist()}
+        closes = [kind for kind in kinds if meaning(kind) == "close"]
         if fold(column.label) == "series" and "EQ" in kinds:
             wanted = SHARE_SEGMENTS
-        elif closes and 2 * sum(meaning(kind)[0] in ROLES for kind in kinds) > max(len(kinds), 2):
-            wanted = {min(closes, key=meaning)}
+        elif closes and 2 * sum(meaning(kind) in ROLES for kind in kinds) > max(len(kinds), 2):
+            wanted = {min(closes, key=look_up)}
         else:
             continue
         return column, pc.utf8_upper(as_strings(column.cells)).to_pandas().isin(wanted).to_numpy()
     return None
 
 
-def name_columns(
-    columns: list[Column], times: NDArray[np.datetime64], rows: NDArray[np.bool_], tidy: bool
-) -> list[Column]:
+def name_columns(columns: list[Column], times: Datetimes, rows: Mask, tidy: bool) -> list[Column]:
     """The column headed as a name, and any others that are needed to tell rows of the same time apart."""
     if tidy:
         return [column for column in columns if column.label == "series"][:1]
     headed = [column for column in columns if column.meaning == "series" and _has_text(column)]
     # A wide table may have a column of prices called Stock or Fund.
     headed = [column for column in headed if column.kind != "number" or all(map(str.isdecimal, column.probe))]
-    chosen = sorted(headed, key=lambda column: meaning(column.label)[1])[:1]
+    chosen = sorted(headed, key=lambda column: column.rank)[:1]
     spare = [
         c for c in columns if c not in chosen and (c.kind == "text" or c.meaning in ("series", "counter"))
     ]
@@ -113,15 +108,14 @@ def name_columns(
         return chosen
     dated = rows & ~np.isnat(times)
 
-    def clashes(keys: list[Column]) -> int:
-        return int(
-            pd.DataFrame({"time": times, "name": _codes(keys, len(times))[0]})[dated].duplicated().sum()
-        )
+    def duplicates(keys: list[Column]) -> int:
+        pairs = pd.DataFrame({"time": times, "name": _codes(keys)[0] if keys else 0})
+        return int(pairs[dated].duplicated().sum())
 
-    left = clashes(chosen)
+    left = duplicates(chosen)
     for column in spare:
         if left > 0.2 * dated.sum() and len(column.cells.unique()) <= dated.sum() / 2:
-            fewer = clashes([*chosen, column])
+            fewer = duplicates([*chosen, column])
             if fewer < 0.9 * left:
                 chosen, left = [*chosen, column], fewer
     return chosen
@@ -132,18 +126,18 @@ def _has_text(column: Column) -> bool:
     return column.kind != "empty" or bool(pc.any(pc.not_equal(as_strings(column.cells), "")).as_py())
 
 
-def rows_by_name(keys: list[Column], rows: NDArray[np.intp], exact: bool) -> dict[str, NDArray[np.intp]]:
+def rows_by_name(keys: list[Column], rows: Indices, exact: bool) -> dict[str, Indices]:
     if not keys:
         return {"": rows}
-    codes, names = _codes(keys, len(keys[0].cells))
+    codes, names = _codes(keys)
     if not exact:
-        codes = _mended(codes, names)
+        codes = _with_names_repaired(codes, names)
     codes = codes[rows]
     groups = np.split(rows[codes.argsort(kind="stable")], np.bincount(codes, minlength=len(names)).cumsum())
     return {unescape(name): group for name, group in zip(names, groups, strict=False) if len(group)}
 
 
-def _mended(codes: NDArray[np.integer], names: list[str]) -> NDArray[np.integer]:
+def _with_names_repaired(codes: NDArray[np.integer], names: list[str]) -> NDArray[np.integer]:
     """Give stray spellings of a name its usual one, and carry a name down over merged cells."""
     counts = np.bincount(codes, minlength=len(names))
     keys = [unicodedata.normalize("NFKC", name).casefold().rstrip(".") for name in names]
@@ -156,9 +150,8 @@ def _mended(codes: NDArray[np.integer], names: list[str]) -> NDArray[np.integer]
     return codes
 
 
-def _codes(keys: list[Column], length: int) -> tuple[NDArray[np.integer], list[str]]:
-    if not keys:
-        return np.zeros(length, np.int32), [""]
+def _codes(keys: list[Column]) -> tuple[NDArray[np.integer], list[str]]:
+    """Each row's name as an index into the distinct names."""
     cells = keys[0].cells
     if len(keys) > 1:
         cells = pc.binary_join_element_wise(*(as_strings(key.cells) for key in keys), " / ")
@@ -173,18 +166,16 @@ def join_renamed(series: list[Bars], findings: Findings) -> list[Bars]:
     """Join a file's only symbol so far to one that takes over at the next bar, at about the same price."""
     ordered = sorted(series, key=lambda bars: bars.time.min())
     chain = ordered[:1]
-    for (old, new), rival in itertools.zip_longest(itertools.pairwise(ordered), ordered[2:]):
+    for (old, new), third in itertools.zip_longest(itertools.pairwise(ordered), ordered[2:]):
         last, first = old.time.argmax(), new.time.argmin()
         gap = new.time[first] - old.time[last]
-        alone = rival is None or rival.time.min() > new.time[first]
+        alone = third is None or third.time.min() > new.time[first]
         usual = (old.time[last] - old.time.min()) / max(len(old) - 1, 1)
         follows = np.timedelta64(0) < gap <= max(np.timedelta64(7, "D"), 1.5 * usual)
-        if not (
-            alone and follows and abs(new["close"][first] - old["close"][last]) < 0.2 * old["close"][last]
-        ):
+        near = abs(new["close"][first] - old["close"][last]) < 0.2 * old["close"][last]
+        if not (alone and follows and near):
             break
         chain.append(new)
-        findings.add(
-            new.name, "kept", "a new symbol for the same series", new.time[[first]], detail=f"was {old.name}"
-        )
+        reason = "a new symbol for the same series"
+        findings.add(new.name, "kept", reason, new.time[[first]], detail=f"was {old.name}")
     return [join(chain), *ordered[len(chain) :]] if chain else []

@@ -11,6 +11,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ from nextbar.support.errors import InputError
 from nextbar.support.ownership import is_result
 from nextbar.support.phrases import some
 
-UNNAMED = "prices"
+_UNNAMED = "prices"  # the name of a series that has no file to be named after
 _ENDINGS = re.compile(
     r"(\.(csv|tsv|tab|txt|dat|prn|gz|bz2|xz|zip|xls[xmb]?|ods|parquet|pq))+$", re.IGNORECASE
 )
@@ -39,9 +40,17 @@ _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _DEEPEST_PACKING = 3
 # zipfile raises RuntimeError for a password or an unknown compression method.
-_DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, CalamineError)
+_READ_ERRORS = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    CalamineError,
+)
 
-# One table's possible homes, likeliest first: the sheets of a workbook, or else just one grid.
+# The grids that may hold a file's table, likeliest first and opened on demand: its sheets, or just one.
 Candidates = dict[str, Callable[[], Grid]]
 
 
@@ -52,7 +61,7 @@ def open_source(source: Any, options: ReadOptions) -> Iterator[Candidates]:
     elif isinstance(source, str | os.PathLike):
         yield from _open_path(os.fspath(source), options)
     elif isinstance(source, pd.DataFrame | pd.Series):
-        yield {"": lambda: from_frame(source, "the frame", UNNAMED)}
+        yield {"": partial(from_frame, source, "the frame", _UNNAMED)}
     elif hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns"):
         yield from open_source(pa.table(source).to_pandas(date_as_object=False), options)
     else:
@@ -88,7 +97,7 @@ def _open_path(name: str, options: ReadOptions) -> Iterator[Candidates]:
     try:
         path = _expanded(name)
         if name == "-":
-            yield from _open_bytes(_read(sys.stdin.buffer, "the input"), "the input", UNNAMED, options)
+            yield from _open_bytes(_read(sys.stdin.buffer, "the input"), "the input", _UNNAMED, options)
         elif path.is_dir():
             if not (files := _price_files(path)):
                 raise InputError(f"{name} holds no price files.\nIts subfolders are not searched.")
@@ -102,7 +111,7 @@ def _open_path(name: str, options: ReadOptions) -> Iterator[Candidates]:
                 yield from _open_bytes(read(), name, path.name, options)
     except InputError:
         raise
-    except (*_DAMAGE, ValueError, pa.ArrowException) as error:
+    except (*_READ_ERRORS, ValueError, pa.ArrowException) as error:
         cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
         raise InputError(f"cannot read {name}: {cause}.") from error
 
@@ -124,7 +133,7 @@ def _open_bytes(
     data: bytes, label: str, filename: str, options: ReadOptions, depth: int = 0
 ) -> Iterator[Candidates]:
     """Content decides the format, since downloads are often misnamed."""
-    name = _ENDINGS.sub("", filename) or UNNAMED
+    name = _ENDINGS.sub("", filename) or _UNNAMED
     unpack = next((opener for magic, opener in _UNPACKERS.items() if data.startswith(magic)), None)
     if depth > _DEEPEST_PACKING:
         raise InputError(f"{label} is packed more than {_DEEPEST_PACKING} times over.\nUnpack it first.")
@@ -144,8 +153,7 @@ def _open_bytes(
     elif data.startswith(_OLD_EXCEL):
         yield _sheets(data, label, name, options)
     elif data.startswith(b"PAR1"):
-        frame = _parquet(data, label)
-        yield {"": lambda: from_frame(frame, label, name)}
+        yield {"": partial(from_frame, _parquet(data, label), label, name)}
     else:
         grid = from_text(data, label, name, options.encoding)
         del data  # the cells are a full copy
@@ -179,22 +187,19 @@ def _largest_sheet(workbook: zipfile.ZipFile) -> int:
 def _sheets(data: bytes, label: str, name: str, options: ReadOptions) -> Candidates:
     workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
 
-    def opener(sheet: str) -> Callable[[], Grid]:
-        def open_sheet() -> Grid:
-            try:
-                cells = workbook.get_sheet_by_name(sheet, load_merged_cells=False)
-                rows = cells.to_python(skip_empty_area=False)
-            except CalamineError as error:
-                raise InputError(f"cannot read {label}: sheet {sheet!r} is damaged ({error}).") from error
-            return from_rows(rows, f"{label} (sheet {sheet})", name)
-
-        return open_sheet
+    def open_sheet(sheet: str) -> Grid:
+        try:
+            cells = workbook.get_sheet_by_name(sheet, load_merged_cells=False)
+            rows = cells.to_python(skip_empty_area=False)
+        except CalamineError as error:
+            raise InputError(f"cannot read {label}: sheet {sheet!r} is damaged ({error}).") from error
+        return from_rows(rows, f"{label} (sheet {sheet})", name)
 
     def lacks_price_word(sheet: str) -> bool:
-        return all(meaning(word)[0] != "close" for word in fold(sheet).split())
+        return all(meaning(word) != "close" for word in fold(sheet).split())
 
     sheets = sorted(_chosen(workbook.sheet_names, label, options), key=lacks_price_word)
-    return {sheet: opener(sheet) for sheet in sheets}
+    return {sheet: partial(open_sheet, sheet) for sheet in sheets}
 
 
 def _chosen(parts: list[str], label: str, options: ReadOptions) -> list[str]:

@@ -1,14 +1,15 @@
 """The table found within a grid, and how its columns are read as times and numbers."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from nextbar.data.history import Floats, has_time_of_day
 from nextbar.data.parse.dates import refuse_swapped
 from nextbar.data.parse.grid import Grid, as_text
 from nextbar.data.parse.numbers import (
@@ -21,12 +22,18 @@ from nextbar.data.parse.numbers import (
 )
 from nextbar.data.parse.times import Times, as_strings, is_written_time, parse_times, with_clock
 from nextbar.data.read_options import ReadOptions
-from nextbar.data.vocabulary import MONTHS, fold, meaning
+from nextbar.data.vocabulary import MONTHS, fold, look_up, meaning
 from nextbar.support.errors import InputError
 
-_SAMPLE = 200
-_PROBE = 12
-_CLOCK = re.compile(r"\d{1,2}:\d\d")
+_SAMPLE = 200  # cells that settle a column's decimal mark
+_PROBE = 12  # cells that settle its kind
+
+Kind = Literal["empty", "clock", "time", "number", "text"]
+_KIND_TESTS: dict[Kind, Callable[[str], object]] = {
+    "clock": re.compile(r"\d{1,2}:\d\d").match,
+    "time": is_written_time,
+    "number": is_number,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +45,12 @@ class Column:
 
     @property
     def meaning(self) -> str:
-        return meaning(self.label)[0]
+        return meaning(self.label)
+
+    @property
+    def rank(self) -> int:
+        """0 for the preferred heading of its meaning."""
+        return look_up(self.label)[1]
 
     @property
     def title(self) -> str:
@@ -55,11 +67,10 @@ class Column:
         return [as_text(cell) for cell in _spread(self.sample, _PROBE).to_pylist()]
 
     @cached_property
-    def kind(self) -> str:
-        """One of empty, clock, time, number and text."""
+    def kind(self) -> Kind:
         if not self.probe:
             return "empty"
-        for kind, test in (("clock", _CLOCK.match), ("time", is_written_time), ("number", is_number)):
+        for kind, test in _KIND_TESTS.items():
             if sum(bool(test(text)) for text in self.probe) > len(self.probe) / 2:
                 return kind
         return "text"
@@ -111,7 +122,7 @@ def read_times(table: Table, options: ReadOptions) -> tuple[Times, list[Column]]
     times = parse_times(cells, options.date_order, label)
     refuse_swapped(times.wall, label)
     clock = next((column for column in table.others if column not in used and _is_clock(column, table)), None)
-    if clock and not (times.wall > times.wall.astype("datetime64[D]")).any():
+    if clock and not has_time_of_day(times.wall).any():
         return with_clock(times, clock.cells, label), [*used, clock]
     return times, used
 
@@ -143,16 +154,16 @@ class NumberReader:
 
     def __init__(self, table: Table, columns: list[Column], decimal: str | None) -> None:
         self._table, self._columns, self._decimal = table, columns, decimal
-        self._parsed: dict[int, NDArray[np.float64]] = {}
+        self._parsed: dict[int, Floats] = {}
 
-    def __call__(self, column: Column) -> NDArray[np.float64]:
+    def __call__(self, column: Column) -> Floats:
         if column.position not in self._parsed:
-            self._parsed[column.position] = parse_numbers(column.cells, self._mark(column))
+            self._parsed[column.position] = parse_numbers(column.cells, self._decimal or self._mark(column))
         return self._parsed[column.position]
 
     def _mark(self, column: Column) -> str:
-        if self._decimal or column.cells.type != pa.string():
-            return self._decimal or "."
+        if column.cells.type != pa.string():
+            return "."
         if shown := decimal_mark(column.sample):
             return shown
         unclear = unclear_cell(column.sample)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from nextbar.data.history import Datetimes, Floats, Indices
 from nextbar.data.parse.dates import DAY, parse_dates, spelling
 from nextbar.data.parse.numbers import parse_numbers
 
@@ -29,12 +30,12 @@ _AFTER_HOUR = re.compile(
 
 @dataclass(frozen=True)
 class Times:
-    wall: NDArray[np.datetime64]  # as the file's clock shows them; NaT where a cell is not a time
+    wall: Datetimes  # as the file's clock shows them; NaT where a cell is not a time
     offset: NDArray[np.timedelta64] | None = None  # ahead of UTC, if the file says
     zone: str = "UTC"
     span: NDArray[np.int8] | None = None  # where some dates name whole months, quarters or years
 
-    def take(self, rows: NDArray[np.intp] | slice) -> "Times":
+    def take(self, rows: Indices | slice) -> "Times":
         return Times(self.wall[rows], None if self.offset is None else self.offset[rows], self.zone)
 
 
@@ -71,9 +72,11 @@ def parse_times(cells: pa.Array, order: str | None, label: str) -> Times:
     spelled = sum(bool(spelling(text) or re.match(_PACKED, text)) for text in bare)
     numeric = len(bare) > len(probe) / 2
     if numeric and all(re.match(_SIX_DIGITS, text) for text in bare) and spelled < len(bare):
-        return _written(pc.replace_substring_regex(as_strings(cells), _SIX_DIGITS, r"\1-\2-\3"), order, label)
+        return _from_text(
+            pc.replace_substring_regex(as_strings(cells), _SIX_DIGITS, r"\1-\2-\3"), order, label
+        )
     if numeric and spelled < 0.8 * len(bare):
-        return _counted(parse_numbers(cells, "," if "," in "".join(bare) else "."))
+        return _from_counts(parse_numbers(cells, "," if "," in "".join(bare) else "."))
     if all(re.fullmatch(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?", text) for text in probe):
         try:
             return Times(cells.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False))
@@ -84,7 +87,7 @@ def parse_times(cells: pa.Array, order: str | None, label: str) -> Times:
         cells = pc.replace_substring(pc.replace_substring_regex(cells, _PACKED, r"\1 \2:\3:\4\5"), ":Z", "Z")
     if bare:
         cells = pc.replace_substring_regex(cells, r"[.,]0$", "")
-    return _written(cells, order, label)
+    return _from_text(cells, order, label)
 
 
 def as_strings(cells: pa.Array) -> pa.Array:
@@ -106,13 +109,15 @@ def with_clock(dates: Times, clock: pa.Array, label: str) -> Times:
         digits = text.zfill(longest + longest % 2).ljust(6, "0")
         return f"{digits[:2]}:{digits[2:4]}:{digits[4:6]}"
 
-    read = _written(pa.array([f"1970-01-01 {with_colons(text)}" for text in texts], pa.string()), None, label)
+    read = _from_text(
+        pa.array([f"1970-01-01 {with_colons(text)}" for text in texts], pa.string()), None, label
+    )
     clocks = read.take(distinct.indices.to_numpy())
     wall = dates.wall.astype("datetime64[D]") + (clocks.wall - np.datetime64(0, "us"))
     return replace(dates, wall=wall, offset=clocks.offset)
 
 
-def _counted(values: NDArray[np.float64]) -> Times:
+def _from_counts(values: Floats) -> Times:
     known = np.isfinite(values)
     typical = np.median(np.abs(values[known])) if known.any() else 0
     if typical < 1e7:
@@ -127,7 +132,7 @@ def _counted(values: NDArray[np.float64]) -> Times:
     return Times(micros.astype("datetime64[us]"), np.zeros(len(values), "timedelta64[us]"))
 
 
-def _written(cells: pa.Array, order: str | None, label: str) -> Times:
+def _from_text(cells: pa.Array, order: str | None, label: str) -> Times:
     """Split at the first colon: either side has few distinct values, so each is read only once."""
     halves = pc.split_pattern(pc.binary_join_element_wise(cells, "", ":"), ":", max_splits=1)
     fronts, backs = (pc.list_element(halves, side).dictionary_encode() for side in (0, 1))
@@ -163,5 +168,5 @@ def _after_hour(text: str) -> tuple[float, float, float]:
     return seconds, half_day, 0 if match["utc"] else np.nan
 
 
-def _duration(seconds: NDArray[np.float64]) -> NDArray[np.timedelta64]:
+def _duration(seconds: Floats) -> NDArray[np.timedelta64]:
     return np.round(seconds * 1e6).astype("timedelta64[us]")
