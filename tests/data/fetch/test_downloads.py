@@ -7,7 +7,7 @@ import pytest
 import yfinance
 
 import nextbar
-from fetch.conftest import chart, days, refusal
+from data.fetch.conftest import chart, days, refusal
 
 RATES = "observation_date,DGS10\n1962-01-02,4.06\n1962-01-03,.\n1962-01-04,\n1962-01-05,3.99\n2199-01-01,9\n"
 

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 import nextbar
-from fetch.conftest import chart, days
+from data.fetch.conftest import chart, days
 from nextbar.cli.main import app
 
 ODD = ["../x", "^GSPC", "EURUSD=X", "=1+1", "<script>", "[red]", "M&M.NS", "CON.DE", "NA", "0700", "a?b#c"]

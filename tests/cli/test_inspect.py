@@ -5,8 +5,8 @@ import subprocess
 import sys
 
 import pytest
-
 from data.samples import candles, with_split
+
 from nextbar.cli.main import main
 
 

@@ -63,6 +63,11 @@ def test_encodings(read, encoding):
     assert (history.name, history.close.tolist()) == ("Société Générale", [1.5, 2.5])
 
 
+def test_valid_utf8_is_never_taken_for_a_code_page(read):
+    (history,) = read("observation_date,€\n2024-04-15,5061.82\n2024-04-16,5051.41\n").histories
+    assert history.name == "€"
+
+
 def test_a_named_encoding(read):
     content = "Дата;Открытие;Закрытие\n15.01.2024;1,5;2,5\n".encode("cp1251")
     assert read(content, encoding="cp1251").histories[0].close.tolist() == [2.5]

@@ -194,7 +194,7 @@ def test_single_files_fill_empty_ones_replace_copies_and_leave_nothing_beside(si
 def test_models_from_elsewhere_are_replaced(model, results):
     results["recipe"].save("out")
     for earlier in ("forecast/format_1/daily.nextbar", "recipes/format_1.nextbar"):
-        model.save(shutil.copy(Path(__file__).parent / earlier, "out/model.nextbar"))
+        model.save(shutil.copy(Path(__file__).parents[1] / earlier, "out/model.nextbar"))
 
 
 def test_inspect_replaces_only_a_tidy_table(capsys):
