@@ -20,8 +20,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from nextbar.engine.heads.losses import squared_error
 from nextbar.engine.heads.quantiles import OutputSpec, QuantileHead
-from nextbar.engine.heads.squared_error import squared_error
 from nextbar.engine.optimisers import Optimiser
 from nextbar.engine.population import Architecture, Population, random_stream
 from nextbar.engine.sampling import Batch, Rows, Windows

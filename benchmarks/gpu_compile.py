@@ -71,7 +71,7 @@ def launch_a_step(cell, hidden, inputs, steps, batch, members, extras):
         return windows.ending_at(np.zeros((members, batch), int), np.zeros(members, int))
 
     examples = cut(len(HEAD.targets))
-    outputs = population.outputs(examples, torch.zeros(1, members, dtype=torch.int64) if extras else None)
+    outputs = population(examples, torch.zeros(1, members, dtype=torch.int64) if extras else None)
     population.gradient(HEAD.loss(outputs, examples.targets, population.parts["constants"]))
     if extras:
         with torch.no_grad():

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from engine.reference import pinball_loss, quantiles, random_layer
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from nextbar.engine import recurrence
@@ -38,9 +39,9 @@ def torch_weights(w_input, w_hidden, biases, suffix):
     return dict(zip(names, (w_input, w_hidden, *biases), strict=True))
 
 
-def run_module(module, weights, x, lengths, state=None):
+def run_module(module, weights, x, lengths):
     packed = pack_padded_sequence(x, lengths, enforce_sorted=False)
-    output, final = torch.func.functional_call(module, weights, (packed, state))
+    output, final = torch.func.functional_call(module, weights, (packed,))
     return pad_packed_sequence(output, total_length=len(x))[0], final
 
 
@@ -56,30 +57,15 @@ def test_a_layer_and_all_its_gradients(cell, seed, backend):
     rng = np.random.default_rng(seed)
     members, steps, batch, inputs, hidden = (int(rng.integers(1, top)) for top in (4, 14, 70, 37, 90))
     batch += 128 * (seed == 0)
-    columns, parts = CELLS[cell].gates * hidden, CELLS[cell].states
-    shapes = [
-        (steps, batch, inputs),
-        (columns, inputs),
-        (columns, hidden),
-        (2, columns),
-        (parts, batch, hidden),
-    ]
-    scales = [1, inputs**-0.5, hidden**-0.5, 0.3, 1]
-    ours = [
-        torch.tensor(rng.normal(0, scale, (members, *shape)), dtype=torch.float32, requires_grad=True)
-        for shape, scale in zip(shapes, scales, strict=True)
-    ]
-    x, w_input, w_hidden, biases, initial = theirs = [
-        tensor.detach().double().requires_grad_() for tensor in ours
-    ]
+    x, w_input, w_hidden, biases = theirs = random_layer(cell, rng, members, steps, batch, inputs, hidden)
+    ours = [tensor.detach().float().requires_grad_() for tensor in theirs]
     lengths = torch.tensor(rng.integers(1 if seed % 2 else steps, steps + 1, (members, batch)))
 
-    results = recur(cell, ours[0], ours[1:4], ours[4], lengths if seed % 2 else None)
+    results = recur(cell, ours[0], ours[1:], lengths if seed % 2 else None)
     outputs, finals = [], []
     for m in range(members):
-        state = initial[m].split(1) if cell == "lstm" else initial[m]
         weights = torch_weights(w_input[m], w_hidden[m], biases[m], "l0")
-        output, final = run_module(torch_module(cell, inputs, hidden), weights, x[m], lengths[m], state)
+        output, final = run_module(torch_module(cell, inputs, hidden), weights, x[m], lengths[m])
         outputs.append(output)
         finals.append(torch.cat(final) if cell == "lstm" else final)
     expected = torch.stack(outputs), torch.stack(finals)
@@ -125,9 +111,10 @@ def test_a_stacked_network_with_an_embedding(cell, bidirectional, backend):
 
 def activation(cell, values):
     """One step of a one-unit layer in which only the activation under test acts on the input."""
-    w_input = torch.tensor([0.0, 1, 0] if cell == "gru" else [1.0]).view(1, -1, 1)
-    weights = [w_input, torch.zeros_like(w_input), torch.zeros(1, 2, w_input.shape[1])]
-    return recur(cell, values.view(1, 1, -1, 1), weights, torch.ones(1, 1, len(values), 1))[0].flatten()
+    w_input = torch.tensor([0.0, -1, 0] if cell == "gru" else [1.0]).view(1, -1, 1)
+    biases = torch.zeros(1, 2, w_input.shape[1])
+    biases[0, 0, 2:] = 20  # a GRU's candidate is then one, and its output is 1 - sigmoid(-x)
+    return recur(cell, values.view(1, 1, -1, 1), [w_input, torch.zeros_like(w_input), biases])[0].flatten()
 
 
 @pytest.mark.parametrize(
@@ -143,8 +130,8 @@ def test_activations_are_accurate_and_pass_nan_on(cell, exact):
 def test_the_fused_pinball_loss(seed):
     rng = np.random.default_rng(seed)
     count, levels = int(rng.integers(1, 12)), np.sort(rng.uniform(0.01, 0.99, rng.integers(1, 16)))
-    responses = [OutputSpec(tuple(4 * levels - 2), *rng.uniform(0.2, 1, 6)) for _ in range(count)]
-    head = QuantileHead(tuple(levels), tuple(responses))
+    specs = [OutputSpec(tuple(4 * levels - 2), *rng.uniform(0.2, 1, 6)) for _ in range(count)]
+    head = QuantileHead(tuple(levels), tuple(specs))
     outputs = torch.tensor(rng.normal(size=(3, 11, 7, head.outputs)), requires_grad=True)
     constants = torch.tensor(
         np.sort(rng.normal(0, 0.1, (3, count, len(levels)))).reshape(3, 1, -1), requires_grad=True
@@ -154,22 +141,13 @@ def test_the_fused_pinball_loss(seed):
     )
     targets[0, ..., 0] = torch.nan
 
-    errors = targets[..., None] - head.predict(outputs, constants)
-    by_definition = torch.maximum(errors * torch.tensor(levels), errors * torch.tensor(levels - 1)).mean(
-        dim=4
-    )
-    by_definition = by_definition.nanmean(dim=(1, 2)).nan_to_num() @ torch.tensor(
-        [target.importance for target in responses]
-    )
-    portable, fused = (
-        head.loss(outputs, targets, constants),
-        head.loss(outputs.float(), targets.float(), constants.float()),
-    )
-    assert_close(portable, by_definition, 1e-10)
+    assert_close(head.predict(outputs, constants), quantiles(head, outputs, constants).sort().values, 1e-6)
+    by_definition = pinball_loss(head, outputs, targets, constants)
+    fused = head.loss(outputs.float(), targets.float(), constants.float())
     assert_close(fused, by_definition)
     upstream = torch.tensor([1.0, -2, 0.5])
     gradients = [
-        torch.autograd.grad(loss @ upstream.to(loss), [outputs, constants]) for loss in (fused, portable)
+        torch.autograd.grad(loss @ upstream.to(loss), [outputs, constants]) for loss in (fused, by_definition)
     ]
     for actual, wanted in zip(*gradients, strict=True):
         assert_close(actual, wanted)
@@ -187,7 +165,7 @@ def test_optimisers_with_each_members_own_rate_and_clipping(rule, reference, por
     for step in range(20):
         gradient, active = torch.tensor(rng.normal(size=(3, 48))), np.array([True, True, step < 5])
         if portable:
-            ours.follow(weights, gradient.float(), torch.from_numpy(ours.orders(step, active)))
+            ours.update_on_gpu(weights, gradient.float(), torch.from_numpy(ours.gpu_scalars(step, active)))
         else:
             ours.update(weights, gradient.float(), step, active)
         for m in np.flatnonzero(active):

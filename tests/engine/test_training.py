@@ -12,9 +12,9 @@ import pytest
 import torch
 
 import nextbar
-from nextbar.engine.cpu.buffers import empty
+from nextbar.engine.cpu.arrays import empty
+from nextbar.engine.heads.losses import squared_error
 from nextbar.engine.heads.quantiles import OutputSpec, QuantileHead
-from nextbar.engine.heads.squared_error import squared_error
 from nextbar.engine.optimisers import Optimiser, one_cycle
 from nextbar.engine.population import Architecture, Population, random_stream
 from nextbar.engine.recurrence import recur
@@ -178,7 +178,7 @@ def first_weights():
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 def test_a_forked_child_can_train_after_its_parent():
     expected = first_weights()
-    with multiprocessing.get_context("fork").PooledLosses(1) as pool:
+    with multiprocessing.get_context("fork").Pool(1) as pool:
         np.testing.assert_array_equal(pool.apply_async(first_weights).get(timeout=60), expected)
 
 

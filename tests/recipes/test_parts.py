@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from nextbar.engine.heads.squared_error import squared_error
+from nextbar.engine.heads.losses import squared_error
 from nextbar.engine.optimisers import Optimiser, decay_by_epoch
 from nextbar.engine.population import Architecture, Population, random_stream
 from nextbar.engine.sampling import NEVER, Batch, Windows

@@ -1,56 +1,56 @@
-"""Optimisers whose learning rate, clipping and pausing are each member's own.
+"""Optimisers with a learning rate, gradient clipping and a pause for each member.
 
 A rule's equations are written once: a CPU kernel traces them, and a GPU runs them on tensors.
 """
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numba
 import numpy as np
 import torch
-from numba.extending import intrinsic
 from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
 
-from nextbar.engine.cpu.vectors import LANES, Emitter, Grid, emitted
+from nextbar.engine.cells import Values
+from nextbar.engine.cpu.vectors import LANES, Emitter, Grid, vector_intrinsic
 from nextbar.support.jit import dense_floats, kernel
 
-Values = Sequence[Any]
 Schedule = Callable[[int], ArrayLike]  # from the step to one learning rate, or one per member
 
 
 @dataclass(frozen=True)
 class Rule:
-    # (fn, gradient, memory, coefficients) -> (direction of descent, new memory)
+    # (fn, gradient, state, coefficients) -> (direction of descent, new state)
     direction: Callable[[Any, Any, Values, Values], tuple[Any, Values]]
-    memory: tuple[float, ...] = ()  # each slot's initial value
+    initial_state: tuple[float, ...] = ()  # of each running moment
     coefficients: Callable[[int], tuple[float, ...]] = lambda step: ()
 
 
-def _adam(fn: Any, gradient: Any, memory: Values, unbias: Values) -> tuple[Any, Values]:
-    mean = 0.9 * memory[0] + 0.1 * gradient
-    square = 0.999 * memory[1] + 0.001 * gradient * gradient
-    return mean * unbias[0] / (fn.sqrt(square * unbias[1]) + 1e-8), (mean, square)
+def _adam(fn: Any, gradient: Any, state: Values, bias_correction: Values) -> tuple[Any, Values]:
+    mean = 0.9 * state[0] + 0.1 * gradient
+    square = 0.999 * state[1] + 0.001 * gradient * gradient
+    return mean * bias_correction[0] / (fn.sqrt(square * bias_correction[1]) + 1e-8), (mean, square)
 
 
-def _rmsprop(fn: Any, gradient: Any, memory: Values, coefficients: Values) -> tuple[Any, Values]:
+def _rmsprop(fn: Any, gradient: Any, state: Values, coefficients: Values) -> tuple[Any, Values]:
     """As in TensorFlow 1, whose epsilon is under the root and whose mean square starts at one."""
-    square = 0.9 * memory[0] + 0.1 * gradient * gradient
+    square = 0.9 * state[0] + 0.1 * gradient * gradient
     return gradient / fn.sqrt(square + 1e-10), (square,)
 
 
 RULES = {
     "rmsprop": Rule(_rmsprop, (1,)),
-    "sgd": Rule(lambda fn, gradient, memory, coefficients: (gradient, ())),
+    "sgd": Rule(lambda fn, gradient, state, coefficients: (gradient, ())),
     "adam": Rule(_adam, (0, 0), lambda step: (1 / (1 - 0.9 ** (step + 1)), 1 / (1 - 0.999 ** (step + 1)))),
 }
 
 
 def one_cycle(peak: ArrayLike, steps: ArrayLike) -> Schedule:
-    """A linear rise over the first fifth of `steps`, then half a cosine down to zero."""
+    """The one-cycle schedule: a linear rise over the first fifth of `steps`, then half a cosine down to zero."""
     peaks, lengths = np.broadcast_arrays(np.atleast_1d(peak), steps)
     done = np.minimum((np.arange(lengths.max())[:, None] + 0.5) / lengths, 1)  # [step member]
     rates = peaks * np.where(done < 0.2, done / 0.2, (1 + np.cos(np.pi * (done - 0.2) / 0.8)) / 2)
@@ -63,41 +63,39 @@ def decay_by_epoch(initial: float, decay: float, constant_epochs: int, epoch_ste
 
 
 class Optimiser:
-    """Holds the memory of one population's training. Weight decay is decoupled, as in AdamW."""
+    """Holds the state of one population's training. Weight decay is decoupled, as in AdamW."""
 
     def __init__(
         self, rule: str, rate: float | Schedule, *, clip: ArrayLike = math.inf, weight_decay: ArrayLike = 0.0
     ) -> None:
         self.rule, self.clip, self.weight_decay = rule, clip, weight_decay
         self.rate: Schedule = rate if callable(rate) else lambda step: rate
-        self._memory: torch.Tensor | None = None  # [member slot value]
+        self._state: Tensor | None = None  # [member slot value]
 
     def update(
-        self, weights: torch.Tensor, gradient: torch.Tensor, step: int, active: NDArray[np.bool_]
+        self, weights: Tensor, gradient: Tensor, step: int, active: NDArray[np.bool_]
     ) -> NDArray[np.bool_]:
-        """Move the active members whose gradient is finite, and say whose gradient was. On a CPU."""
+        """Update the active members whose gradient is finite, and say whose gradient was. On a CPU."""
         norms = _norms(gradient.numpy())
-        finite, scalars = (
-            np.isfinite(norms),
-            self._scalars(1 / np.maximum(1, norms / self.clip), step, active),
-        )
-        memory = self._memory_for(weights).numpy()
-        _move_kernel(self.rule)(weights.numpy(), gradient.numpy(), memory, scalars, active & finite)
+        finite, clip_factors = np.isfinite(norms), 1 / np.maximum(1, norms / self.clip)
+        scalars = self._scalars(clip_factors, step, active)
+        state = self._state_for(weights).numpy()
+        _update_kernel(self.rule)(weights.numpy(), gradient.numpy(), state, scalars, active & finite)
         return finite
 
-    def orders(self, step: int, active: NDArray[np.bool_]) -> NDArray[np.float32]:
-        """All that `follow` needs from the host, in one table [member value]."""
+    def gpu_scalars(self, step: int, active: NDArray[np.bool_]) -> NDArray[np.float32]:
+        """All that `update_on_gpu` needs from the host, in one table [member value]."""
         return np.column_stack([active, self._scalars(self.clip, step, active)])
 
-    def follow(self, weights: torch.Tensor, gradient: torch.Tensor, orders: torch.Tensor) -> torch.Tensor:
+    def update_on_gpu(self, weights: Tensor, gradient: Tensor, scalars: Tensor) -> Tensor:
         """`update` for a GPU, with nothing read back, so that a graph can replay it."""
-        active, clip, *others = orders.split(1, dim=1)
+        active, clip, *others = scalars.split(1, dim=1)
         norms = torch.linalg.vector_norm(gradient, dim=1, keepdim=True, dtype=torch.float64)
-        finite, shrink = norms.isfinite(), (clip / norms).clamp(max=1).float()
-        moving, memory = finite & (active != 0), self._memory_for(weights).unbind(1)
-        moved, remembered = _moved(torch, self.rule, weights, gradient, memory, (shrink, *others))
-        for old, new in zip((weights, *memory), (moved, *remembered), strict=True):
-            torch.where(moving, new, old, out=old)
+        finite, clip_factor = norms.isfinite(), (clip / norms).clamp(max=1).float()
+        updating, state = finite & (active != 0), self._state_for(weights).unbind(1)
+        new_weights, new_state = _updated(torch, self.rule, weights, gradient, state, (clip_factor, *others))
+        for old, new in zip((weights, *state), (new_weights, *new_state), strict=True):
+            torch.where(updating, new, old, out=old)
         return finite[:, 0]
 
     def _scalars(self, first: ArrayLike, step: int, active: NDArray[np.bool_]) -> NDArray[np.float32]:
@@ -107,19 +105,19 @@ class Optimiser:
             scalars[:, column] = factor
         return scalars
 
-    def _memory_for(self, weights: torch.Tensor) -> torch.Tensor:
-        if self._memory is None:
-            initial = weights.new_tensor(RULES[self.rule].memory)
-            self._memory = initial[:, None].repeat(len(weights), 1, weights.shape[1])
-        return self._memory
+    def _state_for(self, weights: Tensor) -> Tensor:
+        if self._state is None:
+            initial = weights.new_tensor(RULES[self.rule].initial_state)
+            self._state = initial[:, None].repeat(len(weights), 1, weights.shape[1])
+        return self._state
 
 
-def _moved(
-    fn: Any, rule: str, weight: Any, gradient: Any, memory: Values, scalars: Values
+def _updated(
+    fn: Any, rule: str, weight: Any, gradient: Any, state: Values, scalars: Values
 ) -> tuple[Any, Values]:
-    shrink, rate, decay, *coefficients = scalars
-    direction, memory = RULES[rule].direction(fn, gradient * shrink, memory, coefficients)
-    return weight - rate * (direction + decay * weight), memory
+    clip_factor, rate, decay, *coefficients = scalars
+    direction, state = RULES[rule].direction(fn, gradient * clip_factor, state, coefficients)
+    return weight - rate * (direction + decay * weight), state
 
 
 @kernel(dense_floats(2), fastmath={"reassoc", "contract"})
@@ -134,29 +132,23 @@ def _norms(gradient: Any) -> Any:
 
 
 @functools.cache
-def _move_kernel(rule: str) -> Callable[..., None]:
+def _update_kernel(rule: str) -> Callable[..., None]:
     @kernel(dense_floats(2), dense_floats(2), dense_floats(3), dense_floats(2), numba.bool_[:], variant=rule)
-    def move(weights: Any, gradient: Any, memory: Any, scalars: Any, moving: Any) -> None:
+    def update(weights: Any, gradient: Any, state: Any, scalars: Any, updating: Any) -> None:
         for m in range(len(weights)):
-            if moving[m]:
-                _move_member(rule, m, weights, gradient, memory, scalars)
+            if updating[m]:
+                _update_member(rule, m, weights, gradient, state, scalars)
 
-    return move
-
-
-@intrinsic(prefer_literal=True)
-def _move_member(
-    typing: Any, rule: Any, m: Any, weights: Any, gradient: Any, memory: Any, scalars: Any
-) -> Any:
-    return emitted(_emit_move, rule, m, weights, gradient, memory, scalars)
+    return update
 
 
-def _emit_move(
-    fn: Emitter, rule: str, m: Any, weights: Grid, gradient: Grid, memory: Grid, scalars: Grid
+@vector_intrinsic
+def _update_member(
+    fn: Emitter, rule: str, m: Any, weights: Grid, gradient: Grid, state: Grid, scalars: Grid
 ) -> None:
     factors = [fn.vector(scalars.scalar(m, column)) for column in range(3 + len(RULES[rule].coefficients(0)))]
     with fn.loop(0, weights.shape[1], LANES) as at:
-        slots = [memory[m, slot, at] for slot in range(len(RULES[rule].memory))]
-        weights[m, at], remembered = _moved(fn, rule, weights[m, at], gradient[m, at], slots, factors)
-        for slot, value in enumerate(remembered):
-            memory[m, slot, at] = value
+        moments = [state[m, slot, at] for slot in range(len(RULES[rule].initial_state))]
+        weights[m, at], new_state = _updated(fn, rule, weights[m, at], gradient[m, at], moments, factors)
+        for slot, value in enumerate(new_state):
+            state[m, slot, at] = value

@@ -13,23 +13,23 @@ from numpy.typing import NDArray
 
 from nextbar.engine.cells import CELLS
 from nextbar.engine.cpu.affine import Affine
-from nextbar.engine.cpu.buffers import empty
+from nextbar.engine.cpu.arrays import empty
 from nextbar.engine.cpu.vectors import padded
 from nextbar.engine.cuda import is_gpu
 from nextbar.engine.recurrence import is_fused, recur, reversed_in_time
-from nextbar.engine.sampling import Batch
-from nextbar.engine.threads import InTurn
+from nextbar.engine.sampling import Batch, Streams
+from nextbar.engine.threads import GpuGroupSize, GroupSize
 from nextbar.support.jit import dense_floats, kernel
 
-Streams = Sequence[np.random.Generator]
+Weights = NDArray[np.float32]  # one member's, end to end
 
 _CACHE_PER_GROUP = 8 * 2**20  # bytes of activations; beyond this, larger groups get slower
-_LARGEST_GROUP = 16
+_LARGEST_GROUP = 16  # members
 _GPU_MEMORY_PER_GROUP, _LARGEST_GPU_GROUP = 2**30, 256  # gradients and batches take about twice as much again
 
 
 def random_stream(*key: int) -> np.random.Generator:
-    """A member's own source of initial weights, batches and dropout, such as (seed, fold date, member)."""
+    """One member's source of initial weights, batches and dropout, such as (seed, fold date, member)."""
     return np.random.default_rng([part % 2**64 for part in key])
 
 
@@ -54,18 +54,21 @@ class Architecture:
     def answers_once(self) -> bool:
         return self.last_step or self.bidirectional
 
+    @property
+    def directions(self) -> list[str]:
+        return ["forward", "backward"] if self.bidirectional else ["forward"]
+
     @cached_property
     def shapes(self) -> dict[str, tuple[int, int]]:
         """Each member's weight matrices by name. The head keeps its bias in its last row."""
         shapes, width = {}, self.inputs + self.embedding
-        directions = ["forward", "backward"][: 1 + self.bidirectional]
         for layer in range(self.layers):
-            for direction in directions:
+            for direction in self.directions:
                 columns = CELLS[self.cell].gates * self.hidden
                 shapes[f"{layer}.{direction}.input"] = (columns, width)
                 shapes[f"{layer}.{direction}.hidden"] = (columns, self.hidden)
                 shapes[f"{layer}.{direction}.biases"] = (2, columns)
-            width = self.hidden * len(directions)
+            width = self.hidden * len(self.directions)
         shapes["head"] = (width + 1, self.outputs)
         shapes["constants"] = (1, self.constants)
         shapes["embedding"] = (self.series, self.embedding)
@@ -73,19 +76,19 @@ class Architecture:
 
     def activations(self, steps: int, batch: int) -> int:
         """How many values a member keeps during a training step."""
-        cell, passes = CELLS[self.cell], self.layers * (1 + self.bidirectional)
+        cell, passes = CELLS[self.cell], self.layers * len(self.directions)
         return steps * batch * (self.inputs + passes * padded(self.hidden) * (cell.kept + cell.states + 1))
 
-    def group_size(self, steps: int, batch: int, device: torch.device) -> int | None:
+    def group_size(self, steps: int, batch: int, device: torch.device) -> GroupSize:
         """How many members should train together; None where PyTorch's layers do the work."""
         if not is_fused(self.cell, self.hidden if self.layers else 0, batch, device):
             return None
         values = self.activations(steps, batch)
         if is_gpu(device):
-            return InTurn(max(1, min(_LARGEST_GPU_GROUP, _GPU_MEMORY_PER_GROUP // (4 * values))))
+            return GpuGroupSize(max(1, min(_LARGEST_GPU_GROUP, _GPU_MEMORY_PER_GROUP // (4 * values))))
         return max(1, min(_LARGEST_GROUP, _CACHE_PER_GROUP // (4 * values)))
 
-    def initial_weights(self, stream: np.random.Generator) -> NDArray[np.float32]:
+    def initial_weights(self, stream: np.random.Generator) -> Weights:
         """One member's weights end to end, uniform as in PyTorch; constants and embeddings start at zero."""
         parts = []
         for name, shape in self.shapes.items():
@@ -105,10 +108,7 @@ class Population:
     """`weights` [member value] holds each member end to end, so that one pass updates all of it."""
 
     def __init__(
-        self,
-        architecture: Architecture,
-        weights: Sequence[NDArray[np.float32]],
-        device: torch.device | str = "cpu",
+        self, architecture: Architecture, weights: Sequence[Weights], device: torch.device | str = "cpu"
     ) -> None:
         sizes = [math.prod(shape) for shape in architecture.shapes.values()]
         self.architecture, self._size = architecture, sum(sizes)
@@ -116,11 +116,6 @@ class Population:
         self.weights[:, : self._size] = torch.from_numpy(np.stack(weights))
         self._gradient = torch.zeros_like(self.weights)
         self._gradient_parts = self._named(self._gradient, sizes)
-        self._frozen = [
-            part[:, 1]
-            for name, part in self._gradient_parts.items()
-            if architecture.one_bias and name.endswith("biases")
-        ]
         self.parts = {
             name: part.detach().requires_grad_() for name, part in self._named(self.weights, sizes).items()
         }
@@ -134,35 +129,31 @@ class Population:
     def __len__(self) -> int:
         return len(self.weights)
 
-    def __call__(self, batch: Batch, streams: Streams | None = None) -> torch.Tensor:
-        """Outputs [member step sequence output]. Dropout applies only when `streams` are given."""
-        return self.outputs(batch, streams)
-
-    def outputs(self, batch: Batch, noise: Streams | torch.Tensor | None) -> torch.Tensor:
-        """As a call, but a GPU can draw the dropout itself, from keys [layer member]."""
-        design, x = self.architecture, batch.inputs
-        if design.embedding:
+    def __call__(self, batch: Batch, noise: Streams | torch.Tensor | None = None) -> torch.Tensor:
+        """Outputs [member step sequence output]. Dropout needs `noise`: streams, or a GPU's keys [layer member]."""
+        architecture, x = self.architecture, batch.inputs
+        if architecture.embedding:
             x = torch.cat([x, self._embedded(batch.series)[:, None].expand(-1, x.shape[1], -1, -1)], dim=3)
-        for layer in range(design.layers):
+        for layer in range(architecture.layers):
             x = self._layer(layer, x, batch.lengths)
             if isinstance(noise, torch.Tensor):
                 from nextbar.engine.cuda.sampling import dropout_mask
 
-                x = x * dropout_mask(x.shape, design.dropout, noise[layer])
-            elif design.dropout and noise is not None:
-                x = x * _dropout_mask(x.shape, design.dropout, noise).to(x.device)
+                x = x * dropout_mask(x.shape, architecture.dropout, noise[layer])
+            elif architecture.dropout and noise is not None:
+                x = x * _dropout_mask(x.shape, architecture.dropout, noise).to(x.device)
         return affine(x, self.parts["head"])
 
     def gradient(self, losses: torch.Tensor) -> torch.Tensor:
-        """The gradient of each member's own loss, laid out like `weights`."""
+        """The gradient of each member's loss, laid out like `weights`."""
         gradients = torch.autograd.grad(losses, list(self.parts.values()), torch.ones_like(losses))
-        for part, gradient in zip(self._gradient_parts.values(), gradients, strict=True):
+        for (name, part), gradient in zip(self._gradient_parts.items(), gradients, strict=True):
             part.copy_(gradient)
-        for layer in self._frozen:
-            layer.zero_()
+            if self.architecture.one_bias and name.endswith("biases"):
+                part[:, 1].zero_()
         return self._gradient
 
-    def members(self) -> list[NDArray[np.float32]]:
+    def members(self) -> list[Weights]:
         """A copy of each member's weights, from which a population can be rebuilt on any device."""
         return list(self.weights[:, : self._size].cpu().numpy().copy())
 
@@ -181,16 +172,16 @@ class Population:
         return table.gather(1, series[..., None].expand(-1, -1, table.shape[2]))
 
     def _layer(self, layer: int, x: torch.Tensor, lengths: torch.Tensor | None) -> torch.Tensor:
-        design = self.architecture
-        final_only = design.answers_once and layer == design.layers - 1
+        architecture = self.architecture
+        final_only = architecture.answers_once and layer == architecture.layers - 1
 
         def run(direction: str, sequences: torch.Tensor) -> torch.Tensor:
             weights = [self.parts[f"{layer}.{direction}.{part}"] for part in ("input", "hidden", "biases")]
-            output, final = recur(design.cell, sequences, weights, lengths=lengths)
+            output, final = recur(architecture.cell, sequences, weights, lengths)
             return final[:, :1] if final_only else output
 
         forward = run("forward", x)
-        if not design.bidirectional:
+        if not architecture.bidirectional:
             return forward
         backward = run("backward", reversed_in_time(x, lengths))
         return torch.cat([forward, backward if final_only else reversed_in_time(backward, lengths)], dim=3)
@@ -208,10 +199,10 @@ def affine(x: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
 def _dropout_mask(shape: torch.Size, rate: float, streams: Streams) -> torch.Tensor:
     mask = empty(*shape)
     dropped = min(round(rate * 2**16), 2**16 - 1)
-    for own, stream in zip(mask, streams, strict=True):
+    for units, stream in zip(mask, streams, strict=True):
         # Sixteen raw bits a unit are several times cheaper than a random float.
-        draws = stream.bit_generator.random_raw(-(-own.size // 4)).view(np.uint16)[: own.size]
-        _fill_mask(own.reshape(-1), draws, dropped)
+        draws = stream.bit_generator.random_raw(-(-units.size // 4)).view(np.uint16)[: units.size]
+        _fill_mask(units.reshape(-1), draws, dropped)
     return torch.from_numpy(mask)
 
 

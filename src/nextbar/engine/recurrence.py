@@ -27,15 +27,13 @@ def is_fused(cell: str, hidden: int, batch: int, device: torch.device) -> bool:
 def recur(
     cell: str,
     x: torch.Tensor,  # [member step sequence input]
-    weights: Sequence[
-        torch.Tensor
-    ],  # [member gate*unit input], [member gate*unit unit], [member 2 gate*unit]
-    initial: torch.Tensor | None = None,  # [member part sequence unit]; zeros by default
+    weights: Sequence[torch.Tensor],
     lengths: torch.Tensor | None = None,  # [member sequence]; every step by default
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The hidden state at every step, zero past a sequence's length, and each sequence's final state.
 
-    `weights` are PyTorch's `weight_ih`, `weight_hh`, and `bias_ih` stacked on `bias_hh`.
+    Each member's `weights` are PyTorch's `weight_ih`, `weight_hh`, and `bias_ih` stacked on `bias_hh`.
+    States are [member part sequence unit], and start at zero.
     """
     (members, steps, batch, inputs), hidden = x.shape, weights[1].shape[2]
     columns = CELLS[cell].gates * hidden
@@ -43,7 +41,6 @@ def recur(
         ("weight_ih", weights[0], (members, columns, inputs)),
         ("weight_hh", weights[1], (members, columns, hidden)),
         ("biases", weights[2], (members, 2, columns)),
-        ("initial", initial, (members, CELLS[cell].states, batch, hidden)),
         ("lengths", lengths, (members, batch)),
     ):
         # The kernels check no bounds.
@@ -51,13 +48,8 @@ def recur(
             raise ValueError(f"{name} has shape {tuple(tensor.shape)}; this {cell} layer needs {shape}.")
 
     if x.dtype != torch.float32 or not is_fused(cell, hidden, batch, x.device):
-        if initial is None:
-            initial = x.new_zeros(members, CELLS[cell].states, batch, hidden)
-        each = zip(
-            *map(_by_member, (x, initial, *weights)),
-            [None] * members if lengths is None else lengths,
-            strict=True,
-        )
+        each_length = [None] * members if lengths is None else lengths
+        each = zip(*map(_by_member, (x, *weights)), each_length, strict=True)
         outputs, finals = zip(*(_torch_layer(cell, *member) for member in each), strict=True)
         return outputs[0][None] if members == 1 else torch.stack(outputs), torch.stack(finals)
     fused: Callable[..., tuple[torch.Tensor, torch.Tensor]] = Recurrence.apply
@@ -66,10 +58,10 @@ def recur(
 
         fused = layer
     if lengths is None:
-        return fused(cell, x, *weights, initial, None)
+        return fused(cell, x, *weights, None)
     lengths = lengths.to(x.device)
     running = (torch.arange(steps, device=x.device)[:, None] < lengths[:, None])[..., None]
-    output, final = fused(cell, torch.where(running, x, 0), *weights, initial, lengths)
+    output, final = fused(cell, torch.where(running, x, 0), *weights, lengths)
     return torch.where(running, output, 0), final
 
 
@@ -89,7 +81,6 @@ def _by_member(tensor: torch.Tensor) -> Sequence[torch.Tensor]:
 def _torch_layer(
     cell: str,
     x: torch.Tensor,
-    state: torch.Tensor,
     w_input: torch.Tensor,
     w_hidden: torch.Tensor,
     biases: torch.Tensor,
@@ -99,20 +90,17 @@ def _torch_layer(
     layer = getattr(torch, CELLS[cell].torch_layer)
     weights = [w_input, w_hidden, *biases.unbind()]
     if is_gpu(x.device):
-        # cuDNN wants a dense state, and warns unless the weights lie in order from the start of one buffer.
+        # cuDNN warns unless the weights lie in order from the start of one buffer.
         pieces = torch.cat([part.flatten() for part in weights]).split([part.numel() for part in weights])
         weights = [piece.view_as(part) for piece, part in zip(pieces, weights, strict=True)]
-        state = state.contiguous()
+    zeros = x.new_zeros(1, x.shape[1], w_hidden.shape[1])
+    initial = (zeros, zeros) if CELLS[cell].states == 2 else zeros
     # After the weights: with biases, one layer, no dropout, whether training, one direction.
     options = (weights, True, 1, 0.0, torch.is_grad_enabled(), False)
     if lengths is None or lengths.min() == len(x):
-        output, *final = layer(x, _as_torch_state(state), *options, False)
+        output, *final = layer(x, initial, *options, False)
         return output, torch.cat(final)
     data, sizes, order, restore = pack_padded_sequence(x, lengths.cpu(), enforce_sorted=False)
-    output, *final = layer(data, sizes, _as_torch_state(state[:, order].contiguous()), *options)
+    output, *final = layer(data, sizes, initial, *options)
     output, _ = pad_packed_sequence(PackedSequence(output, sizes, order, restore), total_length=len(x))
     return output, torch.cat(final)[:, restore]
-
-
-def _as_torch_state(state: torch.Tensor) -> torch.Tensor | tuple[torch.Tensor, ...]:
-    return state if len(state) == 1 else state.split(1)

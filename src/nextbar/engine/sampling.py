@@ -1,8 +1,7 @@
 """Batches of windows, cut for each member from one table of rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -11,12 +10,16 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from nextbar.engine.cpu.buffers import empty
+from nextbar.engine.cpu.arrays import empty
 from nextbar.engine.cuda import is_gpu, upload
 from nextbar.support.jit import dense_floats, kernel
 
+Integers = NDArray[np.int64]
+Streams = Sequence[np.random.Generator]  # one for each member
+
 NEVER = np.iinfo(np.int64).max  # when a target that lies past the end of the data is known
-_VALUES_AT_ONCE = 2048
+_VALUES_AT_ONCE = 2048  # tiny batches cost less to slice from one of this size than to cut one by one
+_BATCHES_AT_ONCE = 64  # drawn from a stream in one call
 
 
 class Batch(NamedTuple):
@@ -32,8 +35,9 @@ class Rows:
 
     inputs: NDArray[np.float32]  # [row input]
     targets: NDArray[np.float32]  # [row target]
-    known: NDArray[np.int64]  # [row target]: when each target became known
-    starts: NDArray[np.int64]  # [series]: each one's first row
+    known: Integers  # [row target]: when each target became known
+    starts: Integers  # [series]: each one's first row
+    _copies: dict[torch.device, list[torch.Tensor]] = field(default_factory=dict, init=False, repr=False)
 
     def on(self, device: torch.device) -> list[torch.Tensor]:
         """The inputs, targets and known times, copied to the device once."""
@@ -41,10 +45,6 @@ class Rows:
             tables = self.inputs, self.targets, self.known
             self._copies[device] = [torch.tensor(table, device=device).contiguous() for table in tables]
         return self._copies[device]
-
-    @cached_property
-    def _copies(self) -> dict[torch.device, list[torch.Tensor]]:
-        return {}
 
 
 @dataclass(frozen=True)
@@ -57,9 +57,7 @@ class Windows:
     last_step: bool = False  # keep only the last row's targets
     device: torch.device | str = "cpu"
 
-    def ending_at(
-        self, ends: NDArray[np.int64], cutoffs: NDArray[np.int64], lengths: NDArray[np.int64] | None = None
-    ) -> Batch:
+    def ending_at(self, ends: Integers, cutoffs: Integers, lengths: Integers | None = None) -> Batch:
         """The windows whose last rows are `ends` [member sequence], without targets known after the cut-offs.
 
         `lengths` shortens them.
@@ -71,55 +69,43 @@ class Windows:
         available = ends + 1 - rows.starts[series]
         if lengths is not None:
             available = np.minimum(available, lengths.clip(1))
+        lengths = np.minimum(available, self.length)
         # Padding comes after a short window's rows, so only a final state depends on the lengths.
         short = self.last_step and available.min() < self.length
         if is_gpu(device := torch.device(self.device)):
             from nextbar.engine.cuda.sampling import gather
 
-            columns = ends, available, cutoffs[:, None], np.minimum(available, self.length), series
+            columns = ends, available, cutoffs[:, None], lengths, series
             sent = upload(np.stack(np.broadcast_arrays(*columns), dtype=np.int64), device)
             cut = gather(rows.on(device), sent[:3], self.length, self.burn_in, self.last_step)
             return Batch(*cut, sent[3] if short else None, sent[4])
         inputs = empty(members, self.length, batch, rows.inputs.shape[1])
         targets = empty(members, 1 if self.last_step else self.length, batch, rows.targets.shape[1])
-        _gather(
-            rows.inputs, rows.targets, rows.known, ends, available, cutoffs, self.burn_in, inputs, targets
-        )
-        return Batch(
-            torch.from_numpy(inputs),
-            torch.from_numpy(targets),
-            torch.from_numpy(np.minimum(available, self.length)) if short else None,
-            torch.from_numpy(series),
-        )
+        tables = rows.inputs, rows.targets, rows.known
+        _gather(*tables, ends, available, cutoffs, self.burn_in, inputs, targets)
+        cut = torch.from_numpy(inputs), torch.from_numpy(targets)
+        return Batch(*cut, torch.from_numpy(lengths) if short else None, torch.from_numpy(series))
 
     def random(
-        self,
-        choices: Sequence[NDArray[np.int64]],
-        cutoffs: NDArray[np.int64],
-        streams: Sequence[np.random.Generator],
-        batch: int,
+        self, choices: Sequence[Integers], cutoffs: Integers, streams: Streams, batch: int
     ) -> Iterator[Batch]:
-        """Endless batches, in which each member draws its windows' last rows from its own `choices`."""
+        """Endless batches, in which each member draws its windows' last rows from its `choices`."""
+        shape = (_BATCHES_AT_ONCE, batch)
         while True:
-            draws = [stream.choice(own, (64, batch)) for own, stream in zip(choices, streams, strict=True)]
+            draws = [stream.choice(rows, shape) for rows, stream in zip(choices, streams, strict=True)]
             for ends in np.stack(draws, axis=1):
                 yield self.ending_at(ends, cutoffs)
 
     def epochs(
-        self,
-        choices: Sequence[NDArray[np.int64]],
-        cutoffs: NDArray[np.int64],
-        streams: Sequence[np.random.Generator],
-        batch: int,
+        self, choices: Sequence[Integers], cutoffs: Integers, streams: Streams, batch: int
     ) -> Iterator[Batch]:
         """Endless passes, each through all of a member's `choices` in a new order, ending on a short batch.
 
         Every member needs the same number of choices.
         """
-        # Tiny batches cost less to slice from a larger one than to cut one by one.
         at_once = batch * max(1, _VALUES_AT_ONCE // (batch * self.length * self.rows.inputs.shape[1]))
         while True:
-            order = np.stack([stream.permutation(own) for own, stream in zip(choices, streams, strict=True)])
+            order = np.stack([stream.permutation(at) for at, stream in zip(choices, streams, strict=True)])
             for first in range(0, order.shape[1], at_once):
                 whole = self.ending_at(order[:, first : first + at_once], cutoffs)
                 pieces = (

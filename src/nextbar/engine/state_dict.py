@@ -6,14 +6,13 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from nextbar.engine.population import Architecture
-
-Weights = NDArray[np.float32]
+from nextbar.engine.population import Architecture, Weights
 
 
 def to_state_dict(architecture: Architecture, weights: Weights) -> dict[str, Weights]:
     """From weights [... value] to the tensors [...] of a module with `recurrent`, `head` and `embedding`."""
-    shapes, named = architecture.shapes, dict[str, Weights]()
+    shapes = architecture.shapes
+    named: dict[str, Weights] = {}
     edges = np.cumsum([math.prod(shape) for shape in shapes.values()])[:-1]
     for (part, shape), flat in zip(shapes.items(), np.split(weights, edges, axis=-1), strict=True):
         values = flat.reshape(*flat.shape[:-1], *shape)

@@ -1,6 +1,7 @@
 """Stop rules: after each step, which members have finished."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -24,33 +25,30 @@ def loss_below(threshold: float, steps: ArrayLike) -> StopRule:
     return lambda taken, losses, population: (losses.cpu().numpy() < threshold) | (taken >= limits)
 
 
+@dataclass
 class EarlyStopping:
     """Stop a member when its held-out loss has stopped falling, and return it to its best weights."""
 
-    def __init__(
-        self, held_out: Callable[[Population], torch.Tensor], steps: ArrayLike, patience: int, every: int = 10
-    ) -> None:
-        self._held_out, self._steps, self._patience, self._every = (
-            held_out,
-            np.asarray(steps),
-            patience,
-            every,
-        )
-        self._best_weights: torch.Tensor | None = None
+    held_out: Callable[[Population], torch.Tensor]  # each member's loss
+    steps: ArrayLike  # at most
+    patience: int  # steps without a better loss
+    every: int = 10  # steps between evaluations
+    _best_weights: torch.Tensor | None = field(default=None, init=False)
 
     def __call__(self, taken: int, losses: torch.Tensor, population: Population) -> NDArray[np.bool_]:
         if self._best_weights is None:
             self._best_weights = population.weights.clone()
             self._best_loss, self._best_step = np.full(len(population), np.inf), np.zeros(len(population))
             self._finished = np.zeros(len(population), bool)
-        due = ~self._finished & ((taken % self._every == 0) | (taken >= self._steps))
+        at_limit = taken >= np.asarray(self.steps)
+        due = ~self._finished & ((taken % self.every == 0) | at_limit)
         if due.any():
             with torch.no_grad():
-                loss = self._held_out(population).cpu().numpy()
+                loss = self.held_out(population).cpu().numpy()
             better = due & (loss < self._best_loss)
             self._best_loss[better], self._best_step[better] = loss[better], taken
             _copy_rows(self._best_weights, population.weights, better)
-            ending = due & ((taken >= self._steps) | (taken - self._best_step >= self._patience))
+            ending = due & (at_limit | (taken - self._best_step >= self.patience))
             _copy_rows(population.weights, self._best_weights, ending)
             self._finished |= ending
         return self._finished

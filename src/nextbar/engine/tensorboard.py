@@ -1,4 +1,4 @@
-"""Training logs for TensorBoard. They only watch: a network trains the same with them as without."""
+"""Training logs for TensorBoard. A network trains the same with them as without."""
 
 import secrets
 import time
@@ -19,8 +19,9 @@ from nextbar.support.errors import InputError, require
 Decode = Callable[[torch.Tensor, Any], torch.Tensor]
 
 _LOSSES, _SNAPSHOTS = 500, 25  # about this many of each in a run, however long it is
-_BINS = 40
-_UNSEEN_WINDOWS = 32
+_BINS = 40  # of a histogram
+_UNSEEN_WINDOWS = 32  # in each member's held-out batch
+_BATCH = -1  # TensorBoard's mark for any size
 
 
 class TensorBoardLogger:
@@ -59,7 +60,7 @@ class TensorBoardLogger:
 
         with ExitStack() as stack:
             writers = [stack.enter_context(closing(SummaryWriter(str(self.folder / run)))) for run in runs]
-            yield [_Scribe(self, writers, steps, held_out() if held_out else None)]
+            yield [_EventWriter(self, writers, steps, held_out() if held_out else None)]
 
 
 def run_name(cutoff: np.datetime64, member: int) -> str:
@@ -81,17 +82,20 @@ def unseen(windows: Windows, cutoffs: NDArray[np.int64]) -> Batch:
     return batch
 
 
-class _Scribe:
+class _EventWriter:
+    """The observer that writes each member's scalars, histograms, graph and embedding."""
+
     def __init__(
-        self, book: TensorBoardLogger, writers: list[Any], steps: int, held_out: Batch | None
+        self, logger: TensorBoardLogger, writers: list[Any], steps: int, held_out: Batch | None
     ) -> None:
-        self.book, self.writers, self.held_out = book, writers, held_out
+        self.logger, self.writers, self.held_out = logger, writers, held_out
         self.loss_every, self.snapshot_every = -(-steps // _LOSSES), -(-steps // _SNAPSHOTS)
         self.sums, self.counts = np.zeros(len(writers)), np.zeros(len(writers))
 
     def __call__(self, step: Step) -> None:
         if step.taken == 1:
-            self._graphs(step)
+            for writer in self.writers:
+                writer.file_writer.add_event(_graph_event(step))
         self.sums += np.where(step.trained, step.losses, 0)
         self.counts += step.trained
         ending = step.trained & ~step.continuing
@@ -109,16 +113,10 @@ class _Scribe:
             self._snapshots(step, members)
         if "embedding" in step.population.parts:
             # A tab or a line break would shift the projector's table of labels.
-            labels = [" ".join(name.split()) for name in self.book.series]
+            labels = [" ".join(name.split()) for name in self.logger.series]
             for m in np.flatnonzero(ending).tolist():
                 vectors = step.population.parts["embedding"][m, : len(labels)].detach()
                 self.writers[m].add_embedding(vectors, labels, tag="series", global_step=step.taken)
-
-    def _graphs(self, step: Step) -> None:
-        from nextbar.engine.tensorboard_graph import graph_event
-
-        for writer in self.writers:
-            writer.file_writer.add_event(graph_event(step))
 
     @torch.no_grad()
     def _snapshots(self, step: Step, members: list[int]) -> None:
@@ -130,9 +128,56 @@ class _Scribe:
                 if batch.targets[m].isfinite().any():
                     self.writers[m].add_scalar("loss/held_out", losses[m].item(), step.taken)
         histograms = {f"weights/{name}": part for name, part in step.population.parts.items()}
-        histograms["predictions"] = self.book.decode(outputs, constants)
+        histograms["predictions"] = self.logger.decode(outputs, constants)
         for m in members:
             for tag, values in histograms.items():
-                own = values[m].detach().cpu().numpy().astype(np.float64)
-                if np.isfinite(own).all():
-                    self.writers[m].add_histogram(tag, own, step.taken, bins=_BINS)
+                array = values[m].detach().cpu().numpy().astype(np.float64)
+                if np.isfinite(array).all():
+                    self.writers[m].add_histogram(tag, array, step.taken, bins=_BINS)
+
+
+def _graph_event(step: Step) -> Any:
+    """The network and its training as a TensorBoard graph. Tracing would show only the fused kernels."""
+    from tensorboard.compat.proto.event_pb2 import Event
+    from tensorboard.compat.proto.graph_pb2 import GraphDef
+
+    architecture, graph = step.population.architecture, GraphDef()
+    steps, variables = step.batch.inputs.shape[1], []
+
+    def node(name: str, operation: str, inputs: Sequence[str], *shape: int) -> str:
+        added = graph.node.add(name=name, op=operation, input=inputs)
+        sizes = added.attr["_output_shapes"].list.shape.add()
+        for size in shape:
+            sizes.dim.add(size=size)
+        return name
+
+    def variable(name: str, part: str) -> str:
+        variables.append(node(name, "Variable", [], *architecture.shapes[part]))
+        return name
+
+    x = node("inputs", "Placeholder", [], _BATCH, steps, architecture.inputs)
+    if architecture.embedding:
+        table, series = variable("embedding/table", "embedding"), node("series", "Placeholder", [], _BATCH)
+        vectors = node("embedding/lookup", "Gather", [table, series], _BATCH, architecture.embedding)
+        width = architecture.inputs + architecture.embedding
+        x = node("embedding/join", "Concat", [x, vectors], _BATCH, steps, width)
+    for layer in range(architecture.layers):
+        scope = f"{architecture.cell}_{layer + 1}"
+        steps = 1 if architecture.answers_once and layer == architecture.layers - 1 else steps
+        weights = [
+            variable(f"{scope}/{direction}_{part}", f"{layer}.{direction}.{part}")
+            for direction in architecture.directions
+            for part in ("input", "hidden", "biases")
+        ]
+        shape = (_BATCH, steps, architecture.hidden * len(architecture.directions))
+        x = node(f"{scope}/recurrence", architecture.cell.upper(), [x, *weights], *shape)
+        if architecture.dropout:
+            x = node(f"{scope}/dropout", "Dropout", [x], *shape)
+    weights = [variable("head/weights", "head")]
+    scored = [node("head/predictions", "Linear", [x, *weights], _BATCH, steps, architecture.outputs)]
+    if architecture.constants:
+        scored.append(variable("head/constants", "constants"))
+    targets = node("targets", "Placeholder", [], _BATCH, steps, step.batch.targets.shape[3])
+    loss, rate = node("loss", "Loss", [*scored, targets]), node("learning_rate", "Placeholder", [])
+    node(step.optimiser.rule, "Optimiser", [loss, rate, *variables])
+    return Event(graph_def=graph.SerializeToString())

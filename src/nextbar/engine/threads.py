@@ -15,11 +15,11 @@ from contextlib import closing, contextmanager
 from functools import partial
 from itertools import pairwise
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
-from nextbar.engine.cpu.buffers import recycle_on_this_thread
+from nextbar.engine.cpu.arrays import recycle_on_this_thread
 from nextbar.support.parallel import usable_cores
 
 Item = TypeVar("Item")
@@ -36,8 +36,13 @@ if sys.platform == "linux":
     os.register_at_fork(before=lambda: ctypes.CDLL(torch._C.__file__).omp_pause_resource_all(_OMP_PAUSE_SOFT))
 
 
-class InTurn(int):
-    """A group size for a GPU, which one thread keeps busy and which allows one graph capture at a time."""
+class GpuGroupSize(NamedTuple):
+    """Its groups run one at a time: one thread keeps a GPU busy, and graphs cannot be captured in parallel."""
+
+    members: int
+
+
+GroupSize = int | GpuGroupSize | None
 
 
 @contextmanager
@@ -56,7 +61,7 @@ def within_quota() -> Iterator[None]:
 
 @within_quota()
 def map_groups(
-    work: Callable[[Sequence[Item]], Sequence[Result]], items: Sequence[Item], size: int | None
+    work: Callable[[Sequence[Item]], Sequence[Result]], items: Sequence[Item], size: GroupSize
 ) -> list[Result]:
     """Run `work` on groups of at most `size` items, and return one result per item, in order.
 
@@ -66,12 +71,10 @@ def map_groups(
     if size is None or not items:
         # On the caller's thread: a second OpenMP team would slow every one of PyTorch's barriers.
         return [result for item in items for result in work([item])]
+    if isinstance(size, GpuGroupSize):
+        return [result for group in _even_groups(items, size.members, 1) for result in work(group)]
     cores = torch.get_num_threads()
-    workers = 1 if isinstance(size, InTurn) else min(cores, len(items))
-    count = min(len(items), workers * -(-len(items) // (size * workers)))
-    groups = [items[len(items) * i // count : len(items) * (i + 1) // count] for i in range(count)]
-    if isinstance(size, InTurn):
-        return [result for group in groups for result in work(group)]
+    workers = min(cores, len(items))
     cancelled, share = threading.Event(), cores // workers
 
     def prepare() -> None:
@@ -81,30 +84,35 @@ def map_groups(
         recycle_on_this_thread()
 
     def run(group: Sequence[Item]) -> Sequence[Result]:
-        with closing(_Helpers(share - 1)) as _worker.helpers:
+        with closing(_SpareThreads(share - 1)) as _worker.spare:
             _worker.cancelled = cancelled
             return work(group)
 
     pool = ThreadPoolExecutor(workers, initializer=prepare)
     try:
-        return [result for results in pool.map(run, groups) for result in results]
+        return [result for results in pool.map(run, _even_groups(items, size, workers)) for result in results]
     finally:
         cancelled.set()
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(cores)  # the workers' setting is also the default for new threads
 
 
-def share_out(run: Callable[[int, int], None], total: int, width: int, operations: int) -> None:
+def _even_groups(items: Sequence[Item], size: int, workers: int) -> list[Sequence[Item]]:
+    count = min(len(items), workers * -(-len(items) // (size * workers)))
+    return [items[len(items) * i // count : len(items) * (i + 1) // count] for i in range(count)]
+
+
+def parallel_for(run: Callable[[int, int], None], total: int, width: int, operations: int) -> None:
     """Call `run(first, last)` to cover `total` rows in slices of `width`, on this group's spare cores too."""
-    helpers, slices = getattr(_worker, "helpers", None), -(-total // width)
-    if helpers is None or operations < _WORTH_A_THREAD:
+    spare, slices = getattr(_worker, "spare", None), -(-total // width)
+    if spare is None or operations < _WORTH_A_THREAD:
         run(0, total)
         return
-    parts = min(helpers.count + 1, slices)
-    helpers.run(run, list(pairwise(min(total, slices * part // parts * width) for part in range(parts + 1))))
+    parts = min(spare.count + 1, slices)
+    spare.run(run, list(pairwise(min(total, slices * part // parts * width) for part in range(parts + 1))))
 
 
-class _Helpers:
+class _SpareThreads:
     """Threads for a group's spare cores. They are called several times a step, and futures cost too much."""
 
     def __init__(self, count: int) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,19 +9,19 @@ import torch
 from numpy.typing import NDArray
 
 from nextbar.engine.cuda import is_gpu, upload
-from nextbar.engine.cuda.graphs import Replayed
+from nextbar.engine.cuda.graphs import GraphedFunction
 from nextbar.engine.optimisers import Optimiser
-from nextbar.engine.population import Population, Streams
+from nextbar.engine.population import Population, Weights
 from nextbar.engine.recurrence import is_fused
-from nextbar.engine.sampling import Batch
+from nextbar.engine.sampling import Batch, Streams
 from nextbar.engine.stopping import StopRule
 from nextbar.engine.threads import stop_if_cancelled
 
 # (outputs, targets, the population's constants if it has any) -> one loss per member.
 # On a GPU it is replayed as a graph: it must not read values back, and any other data it uses is frozen.
 Loss = Callable[[torch.Tensor, torch.Tensor, torch.Tensor | None], torch.Tensor]
-# A step's losses, whose gradient was finite, and who was asked to take part; each [member]
-_Outcome = tuple[NDArray[np.float32], NDArray[np.bool_], NDArray[np.bool_]]
+# (batch, step, active members) -> each member's loss, and whether its gradient was finite
+_Update = Callable[[Batch, int, NDArray[np.bool_]], Any]
 
 _UNREAD_STEPS = 100  # a GPU is left to run this far ahead before the host looks for divergence
 
@@ -31,7 +30,7 @@ _UNREAD_STEPS = 100  # a GPU is left to run this far ahead before the host looks
 class Trained:
     """One member after training."""
 
-    weights: NDArray[np.float32]
+    weights: Weights
     losses: NDArray[np.float32]  # on each step's batch
     diverged: bool  # its loss, gradient or weights stopped being finite: do not forecast with it
 
@@ -53,9 +52,9 @@ Observer = Callable[[Step], object]
 
 
 def evaluate(
-    population: Population, batch: Batch, loss: Loss, streams: Streams | None = None
+    population: Population, batch: Batch, loss: Loss, noise: Streams | torch.Tensor | None = None
 ) -> torch.Tensor:
-    return loss(population(batch, streams), batch.targets, population.parts.get("constants"))
+    return loss(population(batch, noise), batch.targets, population.parts.get("constants"))
 
 
 def train(
@@ -70,27 +69,34 @@ def train(
     """Train in place until every member has finished or diverged, or the batches run out."""
     active = np.ones(len(population), bool)
     diverged, taken, history = ~active, np.zeros(len(population), int), bytearray()
-    steps = (_GpuSteps if is_gpu(population.weights.device) else _CpuSteps)(
-        population, loss, optimiser, streams
-    )
+    on_gpu = is_gpu(population.weights.device)
+    update = (_gpu_update if on_gpu else _cpu_update)(population, loss, optimiser, streams)
+    unread: list[Any] = []  # the results of updates, since reading them waits for a GPU
+    unread_active: list[NDArray[np.bool_]] = []
 
-    def catch_up() -> None:
-        for latest, finite, asked in steps.outcomes():
+    def read_results() -> None:
+        results = torch.stack(unread).cpu() if on_gpu and unread else unread
+        for (losses, finite), asked in zip(results, unread_active, strict=True):
+            latest = losses.numpy()
             history.extend(latest.tobytes())  # a list of arrays would take a hundred times the memory
             np.add(taken, asked & ~diverged, out=taken)
-            np.logical_or(diverged, asked & ~(finite & np.isfinite(latest)), out=diverged)
+            np.logical_or(diverged, asked & ~(np.asarray(finite, bool) & np.isfinite(latest)), out=diverged)
+        unread.clear()
+        unread_active.clear()
 
     for step, batch in enumerate(batches):
         stop_if_cancelled()
-        losses = steps.take(batch, step, active)
-        if observers or (step + 1) % steps.read_every == 0:
-            catch_up()
+        unread.append(update(batch, step, active))
+        unread_active.append(active)
+        losses = unread[-1][0]
+        if observers or not on_gpu or len(unread) == _UNREAD_STEPS:
+            read_results()
         trained, active = active, active & ~(diverged | stop(step + 1, losses, population))
         for observe in observers:
             observe(Step(step + 1, population, optimiser, loss, batch, losses.cpu().numpy(), trained, active))
         if not active.any():
             break
-    catch_up()
+    read_results()
     curves = np.frombuffer(history, np.float32).reshape(-1, len(population)).T
     return [
         Trained(weights, curves[m, : taken[m]], bool(diverged[m] or not np.isfinite(weights).all()))
@@ -98,74 +104,35 @@ def train(
     ]
 
 
-class _CpuSteps:
-    read_every = 1
+def _cpu_update(population: Population, loss: Loss, optimiser: Optimiser, streams: Streams) -> _Update:
+    def update(batch: Batch, step: int, active: NDArray[np.bool_]) -> Any:
+        losses = evaluate(population, batch, loss, streams)
+        finite = optimiser.update(population.weights, population.gradient(losses), step, active)
+        return losses.detach(), finite
 
-    def __init__(self, population: Population, loss: Loss, optimiser: Optimiser, streams: Streams) -> None:
-        self._population, self._loss, self._optimiser, self._streams = population, loss, optimiser, streams
-        self._unread: list[_Outcome] = []
-
-    def take(self, batch: Batch, step: int, active: NDArray[np.bool_]) -> torch.Tensor:
-        population = self._population
-        losses = evaluate(population, batch, self._loss, self._streams)
-        finite = self._optimiser.update(population.weights, population.gradient(losses), step, active)
-        losses = losses.detach()
-        self._unread.append((losses.numpy(), finite, active))
-        return losses
-
-    def outcomes(self) -> list[_Outcome]:
-        unread, self._unread = self._unread, []
-        return unread
+    return update
 
 
-class _GpuSteps:
-    """Queues each step without waiting for it. Only `outcomes` waits."""
+def _gpu_update(population: Population, loss: Loss, optimiser: Optimiser, streams: Streams) -> _Update:
+    """Queues each step without waiting for it."""
+    architecture, device = population.architecture, population.weights.device
+    first_keys = None
+    if architecture.dropout:
+        first_keys = np.stack([stream.integers(2**62, size=architecture.layers) for stream in streams], 1)
 
-    read_every = _UNREAD_STEPS
+    # It must not refer to `graphed`: a cycle keeps the graphs until a collection, which may fall in a capture.
+    def eager(scalars: torch.Tensor, keys: torch.Tensor | None, *parts: Any) -> torch.Tensor:
+        losses = evaluate(population, Batch(*parts), loss, keys)
+        finite = optimiser.update_on_gpu(population.weights, population.gradient(losses), scalars)
+        return torch.stack([losses.detach(), finite.float()])
 
-    def __init__(self, population: Population, loss: Loss, optimiser: Optimiser, streams: Streams) -> None:
-        self._design, self._device, self._optimiser = (
-            population.architecture,
-            population.weights.device,
-            optimiser,
-        )
-        # Not a method: a cycle would keep the graphs' memory until a collection, which may fall in a capture.
-        self._eager = partial(_step_on_gpu, population, loss, optimiser)
-        self._replayed = Replayed(self._eager, self._device)
-        self._unread: list[tuple[torch.Tensor, NDArray[np.bool_]]] = []
-        self._keys = None
-        if self._design.dropout:
-            self._keys = np.stack([stream.integers(2**62, size=self._design.layers) for stream in streams], 1)
+    graphed = GraphedFunction(eager, device)
 
-    def take(self, batch: Batch, step: int, active: NDArray[np.bool_]) -> torch.Tensor:
-        design, device = self._design, self._device
-        orders = upload(self._optimiser.orders(step, active), device)
-        keys = None if self._keys is None else upload(self._keys + step, device)
+    def update(batch: Batch, step: int, active: NDArray[np.bool_]) -> Any:
+        scalars = upload(optimiser.gpu_scalars(step, active), device)
+        keys = None if first_keys is None else upload(first_keys + step, device)
         # cuDNN reads the lengths on the host, which a graph cannot do.
-        waits = batch.lengths is not None and not is_fused(design.cell, design.hidden, 0, device)
-        outcome = (self._eager if waits else self._replayed)(orders, keys, *batch)
-        self._unread.append((outcome, active))
-        return outcome[0]
+        waits = batch.lengths is not None and not is_fused(architecture.cell, architecture.hidden, 0, device)
+        return (eager if waits else graphed)(scalars, keys, *batch)
 
-    def outcomes(self) -> list[_Outcome]:
-        unread, self._unread = self._unread, []
-        if not unread:
-            return []
-        outcomes, asked = zip(*unread, strict=True)
-        values = torch.stack(outcomes).cpu().numpy()
-        return list(zip(values[:, 0], values[:, 1] != 0, asked, strict=True))
-
-
-def _step_on_gpu(
-    population: Population,
-    loss: Loss,
-    optimiser: Optimiser,
-    orders: torch.Tensor,
-    keys: torch.Tensor | None,
-    *parts: Any,
-) -> torch.Tensor:
-    """The losses, stacked on whether each gradient was finite."""
-    batch = Batch(*parts)
-    losses = loss(population.outputs(batch, keys), batch.targets, population.parts.get("constants"))
-    finite = optimiser.follow(population.weights, population.gradient(losses), orders)
-    return torch.stack([losses.detach(), finite.float()])
+    return update

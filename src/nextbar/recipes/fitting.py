@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextbar.engine.devices import choose_device
-from nextbar.engine.heads.squared_error import squared_error
+from nextbar.engine.heads.losses import squared_error
 from nextbar.engine.optimisers import Optimiser, Schedule
 from nextbar.engine.population import Architecture, Population, random_stream
 from nextbar.engine.sampling import NEVER, Batch, Windows

@@ -5,8 +5,7 @@ from typing import Any
 import torch
 from torch.autograd.function import once_differentiable
 
-from nextbar.engine.cpu.buffers import empty, in_whole_vectors
-from nextbar.engine.cpu.layout import copy_into, scratch
+from nextbar.engine.cpu.arrays import copy_into, empty, in_whole_vectors, scratch
 from nextbar.engine.cpu.matmul import matmul
 from nextbar.engine.cpu.vectors import padded
 from nextbar.support.jit import floats, kernel
@@ -27,9 +26,8 @@ class Affine(torch.autograd.Function):
     def backward(ctx: Any, d_out: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         x, weights = (tensor.detach().numpy() for tensor in ctx.saved_tensors)
         d_x, d_weights = empty(*x.shape[:3], padded(x.shape[3])), empty(*weights.shape)
-        _backward(
-            _rows(x), weights, _rows(in_whole_vectors(d_out, padded(weights.shape[2]))), _rows(d_x), d_weights
-        )
+        d_padded = in_whole_vectors(d_out, padded(weights.shape[2]))
+        _backward(_rows(x), weights, _rows(d_padded), _rows(d_x), d_weights)
         return torch.from_numpy(d_x[..., : x.shape[3]]), torch.from_numpy(d_weights)
 
 

@@ -4,26 +4,21 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from nextbar.engine.cpu.vectors import INDEX, LANES, REGISTERS, Emitter, Grid, Vector, emitted
+from nextbar.engine.cpu.vectors import INDEX, LANES, REGISTERS, Emitter, Grid, Vector, vector_intrinsic
 
 # Tiles of sums that stay in registers, largest first; the smaller ones finish the edges.
 _TILE_ROWS = (8, 4, 2, 1) if REGISTERS == 32 else (6, 4, 1)
 _TILE_VECTORS = (2, 1)
 
 
-@intrinsic
-def matmul(typing: Any, out: Any, left: Any, right: Any, start: Any) -> Any:
+@vector_intrinsic
+def matmul(fn: Emitter, out: Grid, left: Grid, right: Grid, start: Grid) -> None:
     """out = start + left @ right.
 
     `left` may have any strides and sets the number of rows and the depth. `right` sets the width, in
     whole vectors. `start` is a single row, or a matrix that may be `out` itself.
     """
-    return emitted(_call, out, left, right, start)
-
-
-def _call(fn: Emitter, out: Grid, left: Grid, right: Grid, start: Grid) -> None:
     start_stride = start.strides[0] if len(start.shape) == 2 else INDEX(0)
     arguments = [
         *(out.data, left.data, right.data, start.data),

@@ -9,10 +9,10 @@ from numpy.lib.stride_tricks import as_strided
 from torch.autograd.function import once_differentiable
 
 from nextbar.engine.cells import CELLS
-from nextbar.engine.cpu.buffers import empty, in_whole_vectors
+from nextbar.engine.cpu.arrays import empty, in_whole_vectors
 from nextbar.engine.cpu.time_loop import backward_kernel, forward_kernel
 from nextbar.engine.cpu.vectors import padded
-from nextbar.engine.threads import share_out
+from nextbar.engine.threads import parallel_for
 
 
 class Recurrence(torch.autograd.Function):
@@ -26,29 +26,26 @@ class Recurrence(torch.autograd.Function):
         w_input: torch.Tensor,
         w_hidden: torch.Tensor,
         biases: torch.Tensor,
-        initial: torch.Tensor | None,
         lengths: torch.Tensor | None,
     ) -> tuple[torch.Tensor, torch.Tensor]:
         cell, (members, steps, batch, _) = CELLS[name], x.shape
         hidden = w_hidden.shape[2]
         states = empty(members, cell.states, steps + 1, batch, padded(hidden))
-        states[:, :, 0] = 0 if initial is None else in_whole_vectors(initial, padded(hidden))
+        states[:, :, 0] = 0
         if any(ctx.needs_input_grad):
             kept = empty(members, steps, batch, cell.kept * padded(hidden))
         else:
             kept = _repeated(empty(batch, cell.kept * padded(hidden)), members, steps)
         ends = torch.full((members, batch), steps) if lengths is None else lengths
         tensors = (x, ends, w_input, w_hidden, biases, torch.from_numpy(states), torch.from_numpy(kept))
-        _run(forward_kernel(name), [tensor.detach().numpy() for tensor in tensors], initial is None)
+        _run(forward_kernel(name), [tensor.detach().numpy() for tensor in tensors])
 
-        output, final = (
-            torch.from_numpy(part[..., :hidden]) for part in (states[:, 0, 1:], states[:, :, -1])
-        )
-        ctx.name, ctx.from_zero = name, initial is None
+        output = torch.from_numpy(states[:, 0, 1:, :, :hidden])
+        ctx.name = name
         ctx.set_materialize_grads(False)
         # The output shares the states' memory: saving it makes autograd refuse an edit in place.
         ctx.save_for_backward(*tensors, output)
-        return output, final
+        return output, torch.from_numpy(states[:, :, -1, :, :hidden])
 
     @staticmethod
     @once_differentiable
@@ -57,7 +54,7 @@ class Recurrence(torch.autograd.Function):
         x, _, *weights, states, _ = arrays
         members, steps, batch, inputs = x.shape
         hidden, units = weights[1].shape[2], states.shape[4]
-        _, wants_x, *_, wants_initial, _ = ctx.needs_input_grad
+        wants_x = ctx.needs_input_grad[1]
 
         if d_output is None:
             d_steps = _repeated(np.zeros((batch, units), np.float32), members, steps)
@@ -68,15 +65,10 @@ class Recurrence(torch.autograd.Function):
         d_x = empty(members, steps, batch, padded(inputs) if wants_x else 0)
         slices = -(-batch // _slice_width(batch, hidden))
         d_weights = [empty(slices, *weight.shape) for weight in weights]
-        _run(backward_kernel(ctx.name), [*arrays, d_steps, d_state, d_x, *d_weights], ctx.from_zero)
+        _run(backward_kernel(ctx.name), [*arrays, d_steps, d_state, d_x, *d_weights])
 
-        return (
-            None,
-            torch.from_numpy(d_x[..., :inputs]) if wants_x else None,
-            *(torch.from_numpy(functools.reduce(np.ndarray.__iadd__, parts)) for parts in d_weights),
-            torch.from_numpy(d_state[..., :hidden]) if wants_initial else None,
-            None,
-        )
+        summed = [torch.from_numpy(functools.reduce(np.ndarray.__iadd__, parts)) for parts in d_weights]
+        return None, torch.from_numpy(d_x[..., :inputs]) if wants_x else None, *summed, None
 
 
 def _slice_width(batch: int, hidden: int) -> int:
@@ -85,11 +77,11 @@ def _slice_width(batch: int, hidden: int) -> int:
     return -(-batch // (8 * slices)) * 8
 
 
-def _run(kernel: Any, arrays: list[Any], from_zero: bool) -> None:
+def _run(kernel: Any, arrays: list[Any]) -> None:
     (members, steps, batch, inputs), (_, columns, hidden) = arrays[0].shape, arrays[3].shape
     width = _slice_width(batch, hidden)
     operations = members * steps * batch * (inputs + hidden) * columns
-    share_out(functools.partial(kernel, *arrays, from_zero, width), batch, width, operations)
+    parallel_for(functools.partial(kernel, *arrays, width), batch, width, operations)
 
 
 def _repeated(rows: Any, members: int, steps: int) -> Any:

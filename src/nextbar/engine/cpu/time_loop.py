@@ -14,34 +14,32 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.extending import intrinsic
 
 from nextbar.engine.cells import CELLS
-from nextbar.engine.cpu.layout import clear, copy_into, scratch, transpose_into
+from nextbar.engine.cpu.arrays import clear, copy_into, scratch, transpose_into
 from nextbar.engine.cpu.matmul import matmul
-from nextbar.engine.cpu.vectors import LANES, Emitter, Grid, emitted
+from nextbar.engine.cpu.vectors import LANES, Emitter, Grid, vector_intrinsic
 from nextbar.support.jit import floats, kernel
 
 # x [M T B F], lengths [M B], w_input [M G*H F], w_hidden [M G*H H], biases [M 2 G*H],
 # states [M S T+1 B P], kept [M T B *]
 _SHARED = (floats(4), numba.int64[:, :], floats(3), floats(3), floats(3), floats(5), floats(4))
-# Then `from_zero`, which says that the initial state is zero and needs no gradient, and the slices.
-_SLICES = (numba.bool_, *[numba.int64] * 3)
+_SLICES = (numba.int64,) * 3  # width, first, last
 
 
 @functools.cache
 def forward_kernel(name: str) -> Callable[..., None]:
-    """Fills `states` after step 0, and `kept`."""
+    """Fills `kept`, and `states` after the initial one, which is zero."""
 
     @kernel(*_SHARED, *_SLICES, variant=name)
     def forward(
         x: Any, lengths: Any, w_input: Any, w_hidden: Any, biases: Any, states: Any, kept: Any,
-        from_zero: bool, width: int, first: int, last: int,
+        width: int, first: int, last: int,
     ) -> None:  # fmt: skip
         inputs, hidden, columns = x.shape[3], w_hidden.shape[2], w_hidden.shape[1]
         w_x, w_h, bias = scratch(inputs, columns), scratch(hidden, columns), scratch(2, columns)
-        reach = columns - hidden + states.shape[4]
-        from_x, from_h = scratch(width, reach), scratch(width, reach)
+        padded_columns = columns - hidden + states.shape[4]
+        from_x, from_h = scratch(width, padded_columns), scratch(width, padded_columns)
         bias_x, bias_h = bias[0], bias[1]
         for m in range(len(x)):
             transpose_into(w_x, w_input[m])
@@ -53,7 +51,7 @@ def forward_kernel(name: str) -> Callable[..., None]:
                 history, hs = states[m, :, :, rows], states[m, 0, :, rows, :hidden]
                 for t in range(len(xs)):
                     matmul(from_x, xs[t], w_x, bias_x)
-                    matmul(from_h, hs[t, :, : hidden if t or not from_zero else 0], w_h, bias_h)
+                    matmul(from_h, hs[t, :, : hidden if t else 0], w_h, bias_h)
                     _step(name, t, hidden, ends, history, keep, from_x, from_h)
 
     return forward
@@ -63,7 +61,7 @@ def forward_kernel(name: str) -> Callable[..., None]:
 def backward_kernel(name: str) -> Callable[..., None]:
     """Fills `d_x` unless it is empty, and each slice's weight gradients.
 
-    `d_state` [M S B P] arrives as the final state's gradient and leaves as the initial state's.
+    `d_state` [M S B P] is the final state's gradient, and is overwritten.
     """
     summed = CELLS[name].summed
 
@@ -71,14 +69,14 @@ def backward_kernel(name: str) -> Callable[..., None]:
     def backward(
         x: Any, lengths: Any, w_input: Any, w_hidden: Any, biases: Any, states: Any, kept: Any,
         d_output: Any, d_state: Any, d_x: Any, d_input: Any, d_hidden: Any, d_biases: Any,
-        from_zero: bool, width: int, first: int, last: int,
+        width: int, first: int, last: int,
     ) -> None:  # fmt: skip
         inputs, hidden, columns = x.shape[3], w_hidden.shape[2], w_hidden.shape[1]
-        reach = columns - hidden + states.shape[4]
+        padded_columns = columns - hidden + states.shape[4]
         w_x, w_h, zeros = scratch(columns, d_x.shape[3]), scratch(columns, hidden), scratch(1, inputs)[0]
-        sum_x, sum_h, bias = scratch(inputs, columns), scratch(hidden, columns), scratch(2, reach)
-        to_x = scratch(width, reach)
-        to_h = to_x if summed else scratch(width, reach)
+        sum_x, sum_h, bias = scratch(inputs, columns), scratch(hidden, columns), scratch(2, padded_columns)
+        to_x = scratch(width, padded_columns)
+        to_h = to_x if summed else scratch(width, padded_columns)
         for m in range(len(x)):
             copy_into(w_x, w_input[m])
             copy_into(w_h, w_hidden[m])
@@ -91,7 +89,7 @@ def backward_kernel(name: str) -> Callable[..., None]:
                 whole_x, whole_h = to_x[:, : sum_x.shape[1]], to_h[:, : sum_x.shape[1]]
                 for t in range(len(xs) - 1, -1, -1):
                     _step_back(name, t, hidden, ends, history, keep, d_ys, carry, to_x, to_h, bias)
-                    if t or not from_zero:
+                    if t:
                         matmul(carry_h, used_h, w_h, carry_h)
                         matmul(sum_h, hs[t].T, whole_h, sum_h)
                     matmul(sum_x, xs[t].T, whole_x, sum_x)
@@ -108,14 +106,8 @@ def backward_kernel(name: str) -> Callable[..., None]:
     return backward
 
 
-@intrinsic(prefer_literal=True)
+@vector_intrinsic
 def _step(
-    typing: Any, name: Any, t: Any, hidden: Any, ends: Any, states: Any, kept: Any, x: Any, h: Any
-) -> Any:
-    return emitted(_emit_step, name, t, hidden, ends, states, kept, x, h)
-
-
-def _emit_step(
     fn: Emitter, name: str, t: Any, hidden: Any, ends: Grid, states: Grid, kept: Grid, x: Grid, h: Grid
 ) -> None:
     cell, units = CELLS[name], states.shape[3]
@@ -131,15 +123,8 @@ def _emit_step(
             kept[t, row, fn.offset(unit, slot, units)] = value
 
 
-@intrinsic(prefer_literal=True)
+@vector_intrinsic
 def _step_back(
-    typing: Any, name: Any, t: Any, hidden: Any, ends: Any, states: Any, kept: Any,
-    d_output: Any, carry: Any, d_x: Any, d_h: Any, bias: Any,
-) -> Any:  # fmt: skip
-    return emitted(_emit_step_back, name, t, hidden, ends, states, kept, d_output, carry, d_x, d_h, bias)
-
-
-def _emit_step_back(
     fn: Emitter, name: str, t: Any, hidden: Any, ends: Grid, states: Grid, kept: Grid,
     d_output: Grid, carry: Grid, d_x: Grid, d_h: Grid, bias: Grid,
 ) -> None:  # fmt: skip

@@ -3,6 +3,7 @@
 Equations written with these values run once, at compile time, so Numba never has to type them.
 """
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,10 +12,12 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic
 
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 REGISTERS = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
+CACHE_LINE = 16  # floats
 
 INDEX = ir.IntType(64)
 VECTOR = ir.VectorType(ir.FloatType(), LANES)
@@ -70,21 +73,20 @@ class Emitter:
         if isinstance(value, int | float):
             return Vector(self, ir.Constant(VECTOR, [float(value)] * LANES))
         first = self.builder.insert_element(ir.Constant(VECTOR, ir.Undefined), value, ir.IntType(32)(0))
-        zeros = ir.Constant(ir.VectorType(ir.IntType(32), LANES), [0] * LANES)
-        return Vector(self, self.builder.shuffle_vector(first, first, zeros))
+        return self._shuffle(first, first, [0] * LANES)
 
     def where(self, condition: Any, chosen: Any, otherwise: Any) -> Vector:
-        return Vector(
-            self, self.builder.select(condition, self.vector(chosen).value, self.vector(otherwise).value)
-        )
+        selected = self.builder.select(condition, self.vector(chosen).value, self.vector(otherwise).value)
+        return Vector(self, selected)
 
-    def riffle(self, first: Vector, second: Vector) -> list[Vector]:
+    def interleave(self, first: Vector, second: Vector) -> list[Vector]:
         """Their lanes in turn, as two vectors."""
         order = [lane + side * LANES for lane in range(LANES) for side in (0, 1)]
-        masks = (
-            ir.Constant(ir.VectorType(ir.IntType(32), LANES), order[at : at + LANES]) for at in (0, LANES)
-        )
-        return [Vector(self, self.builder.shuffle_vector(first.value, second.value, mask)) for mask in masks]
+        return [self._shuffle(first.value, second.value, half) for half in (order[:LANES], order[LANES:])]
+
+    def _shuffle(self, first: Any, second: Any, lanes: list[int]) -> Vector:
+        mask = ir.Constant(ir.VectorType(ir.IntType(32), LANES), lanes)
+        return Vector(self, self.builder.shuffle_vector(first, second, mask))
 
     def sqrt(self, x: Vector) -> Vector:
         declared = ir.FunctionType(VECTOR, [VECTOR])
@@ -128,13 +130,6 @@ class Grid:
     def __init__(self, fn: Emitter, data: Any, shape: Sequence[Any], strides: Sequence[Any]) -> None:
         self.fn, self.data, self.shape, self.strides = fn, data, shape, strides  # strides in elements
 
-    @classmethod
-    def of(cls, context: Any, fn: Emitter, kind: Any, value: Any) -> "Grid":
-        builder, array = fn.builder, context.make_array(kind)(context, fn.builder, value)
-        size = INDEX(kind.dtype.bitwidth // 8)
-        strides = [builder.sdiv(stride, size) for stride in cgutils.unpack_tuple(builder, array.strides)]
-        return cls(fn, array.data, cgutils.unpack_tuple(builder, array.shape), strides)
-
     def scalar(self, *index: Any) -> Any:
         return self.fn.builder.load(self._address(index, self.strides))
 
@@ -154,8 +149,8 @@ class Grid:
         return self.fn.builder.gep(self.data, [position])
 
 
-def emitted(body: Callable[..., None], *kinds: Any) -> tuple[Any, Callable[..., None]]:
-    """What a Numba intrinsic returns in order to run `body(fn, *arguments)`.
+def vector_intrinsic(body: Callable[..., None]) -> Any:
+    """Make `body(fn, *arguments)` a Numba intrinsic, which kernels call without the `fn`.
 
     Arrays arrive as grids, literal strings as strings, and numbers as LLVM values.
     """
@@ -164,13 +159,20 @@ def emitted(body: Callable[..., None], *kinds: Any) -> tuple[Any, Callable[..., 
         fn = Emitter(builder)
 
         def argument(kind: Any, value: Any) -> Any:
-            if isinstance(kind, types.Array):
-                return Grid.of(context, fn, kind, value)
-            return kind.literal_value if isinstance(kind, types.StringLiteral) else value
+            if not isinstance(kind, types.Array):
+                return kind.literal_value if isinstance(kind, types.StringLiteral) else value
+            array, size = context.make_array(kind)(context, builder, value), INDEX(kind.dtype.bitwidth // 8)
+            strides = [builder.sdiv(stride, size) for stride in cgutils.unpack_tuple(builder, array.strides)]
+            return Grid(fn, array.data, cgutils.unpack_tuple(builder, array.shape), strides)
 
-        body(fn, *map(argument, kinds, values))
+        body(fn, *map(argument, signature.args, values))
 
-    return types.none(*kinds), generate
+    @intrinsic(prefer_literal=True)
+    @functools.wraps(body)  # Numba reads the parameters' names
+    def typed(typing_context: Any, *kinds: Any) -> Any:
+        return types.none(*kinds), generate
+
+    return typed
 
 
 def _index(value: Any) -> Any:

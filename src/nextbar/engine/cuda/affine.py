@@ -13,7 +13,7 @@ from torch.autograd.function import once_differentiable
 
 from nextbar.engine.cuda import launch, tile
 
-_ROWS, _LONGEST_SIDE = 32, 64
+_ROWS, _LONGEST_SIDE = 32, 64  # of a program's block of the result
 
 
 def affine(x: torch.Tensor, weights: torch.Tensor, biases: torch.Tensor) -> torch.Tensor:

@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 _WARM_UPS = 3  # real calls before a capture, in which kernels compile and libraries set themselves up
 
 
-class Lane:
+class SideStream:
     """The only code that needs a real GPU. Capture cannot use the default stream, nor can its warm-up."""
 
     def __init__(self, device: torch.device) -> None:
@@ -38,15 +38,15 @@ class Lane:
         return replay
 
 
-class _Constants(TorchFunctionMode):
-    """Notes the tensors that are made from Python's values, or hands back those noted before, in order.
+class _ConstantCache(TorchFunctionMode):
+    """Stores the tensors that are made from Python's values, or hands back those stored before, in order.
 
     Making one copies from the host and waits, which a capture does not allow.
     """
 
-    def __init__(self, noted: list[torch.Tensor], reuse: bool) -> None:
+    def __init__(self, stored: list[torch.Tensor], reuse: bool) -> None:
         super().__init__()
-        self._noted, self._reused = noted, iter(noted) if reuse else None
+        self._stored, self._reused = stored, iter(stored) if reuse else None
 
     def __torch_function__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
         if function not in (torch.tensor, torch.Tensor.new_tensor):
@@ -54,7 +54,7 @@ class _Constants(TorchFunctionMode):
         if self._reused is not None:
             return next(self._reused).clone()
         made = function(*arguments, **options or {})
-        self._noted.append(made.clone())
+        self._stored.append(made.clone())
         return made
 
 
@@ -66,14 +66,14 @@ class _Recording:
     replay: Callable[[], torch.Tensor] | None = None
 
 
-class Replayed:
+class GraphedFunction:
     """`function`, with a graph for each set of shapes that keeps coming back.
 
     It must not wait for the GPU, and whatever varies between calls must reach it in a tensor.
     """
 
     def __init__(self, function: Callable[..., torch.Tensor], device: torch.device) -> None:
-        self._function, self._lane = function, Lane(device)
+        self._function, self._stream = function, SideStream(device)
         self._recordings: dict[tuple[torch.Size | None, ...], _Recording] = {}
 
     def __call__(self, *tensors: torch.Tensor | None) -> torch.Tensor:
@@ -89,12 +89,12 @@ class Replayed:
         warm = recording.calls > _WARM_UPS
 
         def work() -> torch.Tensor:
-            with _Constants(recording.constants, reuse=warm):
+            with _ConstantCache(recording.constants, reuse=warm):
                 return self._function(*recording.inputs)
 
         if not warm:
             recording.constants.clear()
-            return self._lane.run(work)
+            return self._stream.run(work)
         if recording.replay is None:
-            recording.replay = self._lane.capture(work)
+            recording.replay = self._stream.capture(work)
         return recording.replay()

@@ -1,47 +1,35 @@
 """`QuantileHead.loss` and its gradient in one pass on a GPU, without ever storing the quantiles."""
 
-from typing import Any
-
 import torch
 import triton
 import triton.language as tl
-from torch.autograd.function import once_differentiable
 
 from nextbar.engine.cuda import launch, tile
 
 _VALUES = 2048  # in a block of rows and levels
 
 
-class Pinball(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any,
-        outputs: torch.Tensor,  # [member step sequence output]
-        shape: torch.Tensor,  # [member target level]
-        targets: torch.Tensor,  # [member step sequence target]
-        levels: torch.Tensor,
-        gains: torch.Tensor,  # [target field]: the fields of `OutputSpec` after its shape
-    ) -> torch.Tensor:
-        (members, steps, batch, width), count = outputs.shape, targets.shape[3]
-        d_outputs, d_shape = outputs.new_zeros(outputs.shape), shape.new_empty(shape.shape)
-        losses, d_shared = outputs.new_empty(count, members), outputs.new_empty(count, members, steps, batch)
-        launch(
-            _pinball, (count, members), outputs.contiguous(), shape.contiguous(), targets.contiguous(),
-            levels, gains, losses, d_outputs, d_shape, d_shared, members,
-            ROWS=steps * batch, OUTPUTS=width, TARGETS=count, LEVELS=len(levels), FIELDS=gains.shape[1],
-            HEIGHT=max(1, _VALUES // tile(len(levels))), WIDTH=tile(len(levels)),
-        )  # fmt: skip
-        # Added in turn: PyTorch's reductions choose their order by the size of the whole population.
-        for part in d_shared:
-            d_outputs[..., 2 * count].add_(part)
-        ctx.save_for_backward(d_outputs, d_shape)
-        return sum(losses[1:], losses[0].clone())
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, d_losses: torch.Tensor) -> tuple[Any, ...]:
-        d_outputs, d_shape = ctx.saved_tensors
-        return d_outputs * d_losses[:, None, None, None], d_shape * d_losses[:, None, None], None, None, None
+def pinball(
+    outputs: torch.Tensor,  # [member step sequence output]
+    shape: torch.Tensor,  # [member target level]
+    targets: torch.Tensor,  # [member step sequence target]
+    levels: torch.Tensor,
+    gains: torch.Tensor,  # [target field]: the fields of `OutputSpec` after its shape
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """The losses, and their gradients for `outputs` and `shape`."""
+    (members, steps, batch, width), count = outputs.shape, targets.shape[3]
+    d_outputs, d_shape = outputs.new_zeros(outputs.shape), shape.new_empty(shape.shape)
+    losses, d_shared = outputs.new_empty(count, members), outputs.new_empty(count, members, steps, batch)
+    launch(
+        _pinball, (count, members), outputs.contiguous(), shape.contiguous(), targets.contiguous(),
+        levels, gains, losses, d_outputs, d_shape, d_shared, members,
+        ROWS=steps * batch, OUTPUTS=width, TARGETS=count, LEVELS=len(levels), FIELDS=gains.shape[1],
+        HEIGHT=max(1, _VALUES // tile(len(levels))), WIDTH=tile(len(levels)),
+    )  # fmt: skip
+    # Added in turn: PyTorch's reductions choose their order by the size of the whole population.
+    for part in d_shared:
+        d_outputs[..., 2 * count].add_(part)
+    return sum(losses[1:], losses[0].clone()), d_outputs, d_shape
 
 
 @triton.jit
@@ -60,12 +48,12 @@ def _pinball(
     offset = tl.load(shape + (member * TARGETS + target) * LEVELS + k, k < LEVELS, 0)[None, :]
     targets += member * ROWS * TARGETS + target
 
-    seen = tl.full((HEIGHT,), 0, tl.int32)
+    present_count = tl.full((HEIGHT,), 0, tl.int32)
     for first in range(0, ROWS, HEIGHT):
         row = first + tl.arange(0, HEIGHT)
         actual = tl.load(targets + row * TARGETS, row < ROWS, float("nan"))
-        seen += (actual == actual).to(tl.int32)
-    weight = tl.load(gains) / (tl.maximum(tl.sum(seen), 1).to(tl.float32) * LEVELS)
+        present_count += (actual == actual).to(tl.int32)
+    weight = tl.load(gains) / (tl.maximum(tl.sum(present_count), 1).to(tl.float32) * LEVELS)
 
     total, d_offset = tl.full((HEIGHT, WIDTH), 0, tl.float32), tl.full((HEIGHT, WIDTH), 0, tl.float32)
     for first in range(0, ROWS, HEIGHT):
@@ -77,11 +65,13 @@ def _pinball(
         raw = scale_gain * tl.load(outputs + at + TARGETS + target, inside, 0) + shared_scale * shared
         root = tl.sqrt(1 + raw * raw)
         scale, present = raw + root, actual == actual
-        miss = tl.where(present, actual - centre, 0)[:, None] - offset * scale[:, None]
-        pull = tl.where(present[:, None] & (k < LEVELS)[None, :], tl.where(miss < 0, level - 1, level), 0)
-        total += pull * miss
-        d_offset += pull * scale[:, None]
-        to_centre, to_raw = -weight * tl.sum(pull, 1), -weight * tl.sum(pull * offset, 1) * scale / root
+        residual = tl.where(present, actual - centre, 0)[:, None] - offset * scale[:, None]
+        slope = tl.where(
+            present[:, None] & (k < LEVELS)[None, :], tl.where(residual < 0, level - 1, level), 0
+        )
+        total += slope * residual
+        d_offset += slope * scale[:, None]
+        to_centre, to_raw = -weight * tl.sum(slope, 1), -weight * tl.sum(slope * offset, 1) * scale / root
         tl.store(d_outputs + at + target, centre_gain * to_centre, inside)
         tl.store(d_outputs + at + TARGETS + target, scale_gain * to_raw, inside)
         to_shared = shared_centre * to_centre + shared_scale * to_raw

@@ -10,7 +10,6 @@ from torch.autograd.function import once_differentiable
 from nextbar.engine.cells import CELLS
 from nextbar.engine.cuda import launch, tile, time_loop
 from nextbar.engine.cuda.affine import affine, weight_gradients
-from nextbar.engine.cuda.cells import equations
 
 _SEQUENCES = 16  # in a program: the fewest that the tensor cores take, for the most programs
 
@@ -21,13 +20,12 @@ def layer(
     w_input: torch.Tensor,
     w_hidden: torch.Tensor,
     biases: torch.Tensor,
-    initial: torch.Tensor | None,
     lengths: torch.Tensor | None,
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The arguments and results of `nextbar.engine.recurrence.recur`, which checks their shapes."""
     projected = affine(x, w_input.mT, biases[:, 0])
     lengths = None if lengths is None else lengths.contiguous()
-    return _Recurrence.apply(name, projected, _dense(w_hidden), _dense(biases[:, 1]), initial, lengths)
+    return _Recurrence.apply(name, projected, _dense(w_hidden), _dense(biases[:, 1]), lengths)
 
 
 class _Recurrence(torch.autograd.Function):
@@ -38,15 +36,11 @@ class _Recurrence(torch.autograd.Function):
         projected: torch.Tensor,
         weights: torch.Tensor,
         biases: torch.Tensor,
-        initial: torch.Tensor | None,
         lengths: torch.Tensor | None,
     ) -> tuple[torch.Tensor, torch.Tensor]:
         cell, (members, steps, batch, _), hidden = CELLS[name], projected.shape, weights.shape[2]
         states = projected.new_empty(members, cell.states, steps + 1, batch, hidden)
-        if initial is None:
-            states[:, :, 0].zero_()
-        else:
-            states[:, :, 0].copy_(initial)
+        states[:, :, 0].zero_()
         keeps = cell.kept and any(ctx.needs_input_grad)
         kept = projected.new_empty(members, steps, batch, cell.kept * hidden) if keeps else None
         _run(
@@ -71,13 +65,13 @@ class _Recurrence(torch.autograd.Function):
         )  # fmt: skip
         d_gates = d_projected if d_recurrent is None else d_recurrent
         d_weights = weight_gradients(states[:, 0, :-1].flatten(1, 2), d_gates.flatten(1, 2))
-        return None, d_projected, *d_weights, d_state if ctx.needs_input_grad[4] else None, None
+        return None, d_projected, *d_weights, None
 
 
 def _run(kernel: Any, name: str, states_shape: torch.Size, *arguments: Any) -> None:
     cell, (members, parts, moments, batch, hidden) = CELLS[name], states_shape
     run = partial(
-        launch, kernel, (triton.cdiv(batch, _SEQUENCES), members), *arguments, equations(name),
+        launch, kernel, (triton.cdiv(batch, _SEQUENCES), members), *arguments, time_loop.equations(name),
         STEPS=moments - 1, HIDDEN=hidden, GATES=cell.gates, PARTS=parts, KEPT=cell.kept,
         SEQUENCES=_SEQUENCES, UNITS=tile(hidden), num_warps=4 if hidden <= 32 else 8,
     )  # fmt: skip

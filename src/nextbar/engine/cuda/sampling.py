@@ -9,7 +9,7 @@ import triton.language as tl
 
 from nextbar.engine.cuda import launch, tile
 
-_STEPS, _WIDEST, _UNITS = 32, 64, 1024
+_STEPS, _WIDEST, _UNITS = 32, 64, 1024  # a program's share: steps and columns of a window, units of a mask
 
 
 def gather(

@@ -8,10 +8,37 @@ member axis, and a tuple holds one [sequence unit] block for each gate or each p
 # mypy: disable-error-code="assignment"
 # (a tuple grows here as the compiler unrolls a loop)
 
+import functools
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, NamedTuple
+
 import triton
 import triton.language as tl
 
-from nextbar.engine.cuda.cells import Equations
+from nextbar.engine.cells import CELLS
+
+
+class Equations(NamedTuple):
+    """A kernel's argument, which is also the `fn` that the equations take."""
+
+    step: Any
+    derivatives: Any
+    sigmoid: Any
+    tanh: Any
+    where: Any
+
+
+@functools.cache
+def equations(name: str) -> Equations:
+    """Those of `nextbar.engine.cells`, compiled by Triton as they stand."""
+    return Equations(_jit(CELLS[name].step), _jit(CELLS[name].derivatives), _sigmoid, _tanh, _where)
+
+
+def _jit(function: Callable[..., Any]) -> Any:
+    # Triton looks up the names in annotations, and accepts only its own types there.
+    scope = {"__name__": __name__, "tl": tl, "Any": tl.tensor, "Values": tl.tuple, "Gradients": tl.tuple}
+    return triton.jit(FunctionType(function.__code__, scope))
 
 
 @triton.jit
@@ -60,7 +87,7 @@ def forward(
 def backward(
     d_output: tl.tensor,  # [member step sequence unit]
     weights: tl.tensor, lengths: tl.tensor, states: tl.tensor, kept: tl.tensor,
-    d_state: tl.tensor,  # [member part sequence unit]: given for the final state, left for the initial
+    d_state: tl.tensor,  # [member part sequence unit]: the final state's gradient; overwritten
     d_projected: tl.tensor,  # [member step sequence gate*unit]
     d_recurrent: tl.tensor,  # the same for the hidden state's projection, or None where the two are equal
     batch: tl.tensor, weights_stride: tl.tensor, cell: Equations,
@@ -135,3 +162,18 @@ def _choose(condition: tl.tensor, chosen: tl.tuple, otherwise: tl.tuple, COUNT: 
     for index in tl.static_range(COUNT):
         blocks += (tl.where(condition, chosen[index], otherwise[index]),)
     return blocks
+
+
+@triton.jit
+def _sigmoid(x: tl.tensor) -> tl.tensor:
+    return 1 / (1 + tl.exp(-x))
+
+
+@triton.jit
+def _tanh(x: tl.tensor) -> tl.tensor:
+    return 2 / (1 + tl.exp(-2 * x)) - 1
+
+
+@triton.jit
+def _where(condition: tl.tensor, chosen: tl.tensor, otherwise: tl.tensor) -> tl.tensor:
+    return tl.where(condition, chosen, otherwise)

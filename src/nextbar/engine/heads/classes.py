@@ -1,4 +1,4 @@
-"""A head for ordered classes, such as down, flat and up, and its log loss.
+"""An ordered logit head, for classes such as down, flat and up, and its log loss.
 
 A class is an interval of a hidden logistic variable, whose centre and scale the network gives. A target is
 the two edges of the interval that the outcome fell in, so the classes' borders may differ from row to row.
@@ -7,16 +7,18 @@ The scale's output is shared by all the targets, so that those with little noise
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.autograd.function import once_differentiable
 
+from nextbar.engine.cpu.vectors import CACHE_LINE
+from nextbar.engine.heads.losses import FusedLoss
 from nextbar.support.jit import dense_floats, floats, kernel
 
 OPEN_END = 1e6  # the outer edge of the first class and of the last
-_LEAST_CHANCE = 1e-7
+_LEAST_PROBABILITY = 1e-7  # keeps the logarithm finite
 
 
 class Gains(NamedTuple):
@@ -35,7 +37,7 @@ class ClassHead:
     @property
     def outputs(self) -> int:
         """A centre for each target, then the scale, then spare columns up to a whole cache line."""
-        return -(-(len(self.targets) + 1) // 16) * 16
+        return math.ceil((len(self.targets) + 1) / CACHE_LINE) * CACHE_LINE
 
     @property
     def constants(self) -> int:
@@ -59,11 +61,11 @@ class ClassHead:
         if constants is None or targets.shape != (*outputs.shape[:3], self.constants):
             raise ValueError("the architecture needs this head's `constants`, and each target two edges.")
         if outputs.device.type == "cpu" and outputs.dtype == torch.float32:
-            return _LogLoss.apply(outputs, constants, targets, self)
+            return FusedLoss.apply(partial(self._cpu_loss, targets), outputs, constants)
         centre, scale = self._logistic(outputs, constants)
         present = ~targets[..., : len(self.targets)].isnan()
         lower, upper = (((edge - centre) / scale).sigmoid() for edge in targets.nan_to_num().chunk(2, dim=3))
-        losses = -(upper - lower + _LEAST_CHANCE).log() * present
+        losses = -(upper - lower + _LEAST_PROBABILITY).log() * present
         means = losses.sum(dim=(1, 2)) / present.sum(dim=(1, 2)).clamp(min=1)
         return (means * outputs.new_tensor(self.targets)[:, 0]).sum(dim=1)
 
@@ -73,25 +75,12 @@ class ClassHead:
         raw = scales + gains[:, 2] * outputs[..., count : count + 1]
         return centres + gains[:, 1] * outputs[..., :count], raw + (1 + raw * raw).sqrt()
 
-
-class _LogLoss(torch.autograd.Function):
-    """The loss and its gradient in one pass, which rounds the same however many members there are."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, outputs: torch.Tensor, constants: torch.Tensor, targets: torch.Tensor, head: ClassHead
-    ) -> torch.Tensor:
-        members = len(outputs)
-        ctx.gradients = np.zeros(outputs.shape, np.float32), np.zeros(constants.shape, np.float32)
-        arrays = outputs.detach().numpy(), constants.detach().numpy(), targets.numpy(), *ctx.gradients
-        rows = (array.reshape(members, -1, array.shape[-1]) for array in arrays)
-        return torch.from_numpy(_log_loss(*rows, np.array(head.targets, np.float32)))
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, d_losses: torch.Tensor) -> tuple[Any, ...]:
-        scaled = (torch.from_numpy(own) * d_losses.view(-1, *[1] * (own.ndim - 1)) for own in ctx.gradients)
-        return *scaled, None, None
+    def _cpu_loss(self, targets: torch.Tensor, outputs: torch.Tensor, constants: torch.Tensor) -> Any:
+        """The losses and their gradients, rounded the same however many members there are."""
+        gradients = np.zeros(outputs.shape, np.float32), np.zeros(constants.shape, np.float32)
+        arrays = outputs.numpy(), constants.numpy(), targets.numpy(), *gradients
+        rows = (array.reshape(len(outputs), -1, array.shape[-1]) for array in arrays)
+        return _log_loss(*rows, np.array(self.targets, np.float32)), *gradients
 
 
 @kernel(*[floats(3)] * 5, dense_floats(2))
@@ -100,31 +89,31 @@ def _log_loss(outputs: Any, constants: Any, edges: Any, d_outputs: Any, d_consta
     losses = np.zeros(members, np.float32)
     for m in range(members):
         for target in range(count):
-            importance, centre_gain, scale_gain, own_gain = gains[target]
-            seen = 0
+            importance, centre_gain, scale_gain, bias_gain = gains[target]
+            present = 0
             for row in range(rows):
-                seen += not math.isnan(edges[m, row, target])
-            weight, total, to_centres, to_raws = importance / max(seen, 1), 0.0, 0.0, 0.0
+                present += not math.isnan(edges[m, row, target])
+            weight, total, d_centres, d_raws = importance / max(present, 1), 0.0, 0.0, 0.0
             for row in range(rows):
                 if math.isnan(edges[m, row, target]):
                     continue
-                centre = own_gain * constants[m, 0, target] + centre_gain * outputs[m, row, target]
-                raw = own_gain * constants[m, 0, count + target] + scale_gain * outputs[m, row, count]
+                centre = bias_gain * constants[m, 0, target] + centre_gain * outputs[m, row, target]
+                raw = bias_gain * constants[m, 0, count + target] + scale_gain * outputs[m, row, count]
                 root = math.sqrt(1.0 + raw * raw)
                 scale = max(raw + root, 1e-12)
                 low = (edges[m, row, target] - centre) / scale
                 high = (edges[m, row, count + target] - centre) / scale
-                below = 0.0 if low < -40 else 1 / (1 + math.exp(-low))
-                up_to = 1.0 if high > 40 else 1 / (1 + math.exp(-high))
-                chance = up_to - below + _LEAST_CHANCE
-                at_low, at_high = below * (1 - below), up_to * (1 - up_to)
-                to_centre = weight * (at_high - at_low) / (chance * scale)
-                to_raw = weight * (at_high * high - at_low * low) / (chance * root)
-                total -= math.log(chance)
-                to_centres, to_raws = to_centres + to_centre, to_raws + to_raw
-                d_outputs[m, row, target] = centre_gain * to_centre
-                d_outputs[m, row, count] += scale_gain * to_raw
+                cdf_low = 0.0 if low < -40 else 1 / (1 + math.exp(-low))
+                cdf_high = 1.0 if high > 40 else 1 / (1 + math.exp(-high))
+                probability = cdf_high - cdf_low + _LEAST_PROBABILITY
+                pdf_low, pdf_high = cdf_low * (1 - cdf_low), cdf_high * (1 - cdf_high)
+                d_centre = weight * (pdf_high - pdf_low) / (probability * scale)
+                d_raw = weight * (pdf_high * high - pdf_low * low) / (probability * root)
+                total -= math.log(probability)
+                d_centres, d_raws = d_centres + d_centre, d_raws + d_raw
+                d_outputs[m, row, target] = centre_gain * d_centre
+                d_outputs[m, row, count] += scale_gain * d_raw
             losses[m] += weight * total
-            d_constants[m, 0, target] = own_gain * to_centres
-            d_constants[m, 0, count + target] = own_gain * to_raws
+            d_constants[m, 0, target] = bias_gain * d_centres
+            d_constants[m, 0, count + target] = bias_gain * d_raws
     return losses

@@ -6,18 +6,18 @@ the targets, so that those with little noise can teach those with much.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.autograd.function import once_differentiable
+from numpy.typing import NDArray
 
-from nextbar.engine.cpu.buffers import empty
-from nextbar.engine.cpu.vectors import padded
+from nextbar.engine.cpu.arrays import empty
+from nextbar.engine.cpu.vectors import CACHE_LINE, padded
 from nextbar.engine.cuda import is_gpu
+from nextbar.engine.heads.losses import FusedLoss
 from nextbar.support.jit import dense_floats, floats, kernel
 
 
@@ -41,7 +41,7 @@ class QuantileHead:
     @property
     def outputs(self) -> int:
         """The centres, the scales and the shared output, then spare columns up to a whole cache line."""
-        return -(-(2 * len(self.targets) + 1) // 16) * 16
+        return math.ceil((2 * len(self.targets) + 1) / CACHE_LINE) * CACHE_LINE
 
     @property
     def constants(self) -> int:
@@ -49,91 +49,50 @@ class QuantileHead:
 
     def predict(self, outputs: torch.Tensor, constants: torch.Tensor) -> torch.Tensor:
         """From outputs [member step sequence output] to quantiles [member step sequence target level]."""
-        return self._stretched(outputs, self._shape(constants).sort(dim=2).values)
+        count, gains = len(self.targets), outputs.new_tensor(self._tables[2])
+        centres, scales, shared = outputs[..., : 2 * count + 1].split(count, dim=3)
+        centre = gains[:, 1] * centres + gains[:, 3] * shared
+        raw = gains[:, 2] * scales + gains[:, 4] * shared
+        scale = raw + (1 + raw * raw).sqrt()  # exp(asinh): positive, and slow to overflow
+        shape = self._shape(constants).sort(dim=2).values
+        return centre[..., None] + scale[..., None] * shape[:, None, None]
 
     def loss(
         self, outputs: torch.Tensor, targets: torch.Tensor, constants: torch.Tensor | None
     ) -> torch.Tensor:
         """Each member's pinball loss: the mean over levels and present targets, weighted by importance."""
-        if (
-            constants is None
-            or targets.shape != (*outputs.shape[:3], len(self.targets))
-            or outputs.shape[3] != self.outputs
-        ):
+        expected = (*outputs.shape[:3], len(self.targets))
+        if constants is None or targets.shape != expected or outputs.shape[3] != self.outputs:
             raise ValueError(
                 "the architecture needs this head's `outputs` and `constants`, and targets to match."
             )
-        if outputs.dtype == torch.float32 and not is_gpu(outputs.device):
-            return _Pinball.apply(outputs, constants, targets, self)
-        levels, _, gains = self._tensors(outputs.device, outputs.dtype)
-        if outputs.dtype == torch.float32:
-            from nextbar.engine.cuda.pinball import Pinball
+        if not is_gpu(outputs.device):
+            return FusedLoss.apply(partial(self._cpu_loss, targets), outputs, constants)
+        from nextbar.engine.cuda.pinball import pinball
 
-            return Pinball.apply(outputs, self._shape(constants), targets, levels, gains)
-        present = ~targets.isnan()
-        errors = targets.nan_to_num()[..., None] - self._stretched(outputs, self._shape(constants))
-        losses = (errors * (levels - (errors < 0).to(errors.dtype))).mean(dim=4) * present
-        return (losses.sum(dim=(1, 2)) / present.sum(dim=(1, 2)).clamp(min=1) * gains[:, 0]).sum(dim=1)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return QuantileHead, (self.levels, self.targets)
+        levels, _, gains = map(outputs.new_tensor, self._tables)
+        gpu_loss = partial(pinball, targets=targets, levels=levels, gains=gains)
+        return FusedLoss.apply(gpu_loss, outputs, self._shape(constants))
 
     @cached_property
-    def _tensors(self) -> Callable[[torch.device, torch.dtype], list[torch.Tensor]]:
-        """The levels, the untrained shapes [target level] and the other fields [target field], on a device."""
-        tables = (
-            self.levels,
-            [target.shape for target in self.targets],
-            [target[1:] for target in self.targets],
-        )
-        return cache(
-            lambda device, dtype: [torch.tensor(table, dtype=dtype, device=device) for table in tables]
-        )
+    def _tables(self) -> list[NDArray[np.float32]]:
+        """The levels, the untrained shapes [target level] and the other fields [target field]."""
+        shapes, gains = [target.shape for target in self.targets], [target[1:] for target in self.targets]
+        return [np.array(table, np.float32) for table in (self.levels, shapes, gains)]
 
     def _shape(self, constants: torch.Tensor) -> torch.Tensor:
-        _, untrained, gains = self._tensors(constants.device, constants.dtype)
+        untrained, gains = map(constants.new_tensor, self._tables[1:])
         return untrained + gains[:, 5:] * constants.reshape(len(constants), *untrained.shape)
 
-    def _stretched(self, outputs: torch.Tensor, shape: torch.Tensor) -> torch.Tensor:
-        count, gains = len(self.targets), self._tensors(outputs.device, outputs.dtype)[2]
-        centres, scales, shared = outputs[..., : 2 * count + 1].split(count, dim=3)
-        centre, raw = (
-            gains[:, 1] * centres + gains[:, 3] * shared,
-            gains[:, 2] * scales + gains[:, 4] * shared,
-        )
-        scale = raw + (1 + raw * raw).sqrt()  # exp(asinh): positive, and slow to overflow
-        return centre[..., None] + scale[..., None] * shape[:, None, None]
-
-
-class _Pinball(torch.autograd.Function):
-    """`QuantileHead.loss` and its gradient in one pass, without ever storing the quantiles."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, outputs: torch.Tensor, constants: torch.Tensor, targets: torch.Tensor, head: QuantileHead
-    ) -> torch.Tensor:
-        members = len(outputs)
-        levels, untrained, gains = (table.numpy() for table in head._tensors(outputs.device, outputs.dtype))
-        shape = untrained + gains[:, 5:] * constants.detach().numpy().reshape(members, *untrained.shape)
-        d_outputs, d_shape, losses = (
-            empty(*outputs.shape),
-            np.empty_like(shape),
-            np.zeros(members, np.float32),
-        )
-        rows = [
-            a.reshape(members, -1, a.shape[3]) for a in (outputs.detach().numpy(), targets.numpy(), d_outputs)
-        ]
+    def _cpu_loss(self, targets: torch.Tensor, outputs: torch.Tensor, constants: torch.Tensor) -> Any:
+        """The losses and their gradients, without ever storing the quantiles."""
+        members, (levels, untrained, gains) = len(outputs), self._tables
+        shape = untrained + gains[:, 5:] * constants.numpy().reshape(members, *untrained.shape)
+        losses = np.zeros(members, np.float32)
+        d_outputs, d_shape = empty(*outputs.shape), np.empty_like(shape)
+        rows = [a.reshape(members, -1, a.shape[3]) for a in (outputs.numpy(), targets.numpy(), d_outputs)]
         _pinball(*rows, shape, d_shape, levels, gains, empty(8, padded(rows[0].shape[1])), losses)
-        ctx.gradients = d_outputs, d_shape.reshape(constants.shape)
-        return torch.from_numpy(losses)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, d_losses: torch.Tensor) -> tuple[Any, ...]:
-        factors, gradients = d_losses.numpy(), ctx.gradients
-        if (factors != 1).any():
-            gradients = [(gradient.T * factors).T for gradient in gradients]
-        return *map(torch.from_numpy, gradients), None, None
+        return losses, d_outputs, d_shape.reshape(constants.shape)
 
 
 @kernel(
@@ -148,7 +107,7 @@ def _pinball(
     members, rows, count = targets.shape
     zero, one = np.float32(0), np.float32(1)
     # One target at a time is copied into rows of `work`, so that the loops over levels vectorise.
-    error, present, scale, slope = work[0], work[1], work[2], work[3]
+    error, present, scale, scale_slope = work[0], work[1], work[2], work[3]
     shared, d_centre, d_scale, d_shared = work[4], work[5], work[6], work[7]
     for m in range(members):
         for row in range(rows):
@@ -159,30 +118,30 @@ def _pinball(
                 error[row] = targets[m, row, target] - centre_gain * outputs[m, row, target]
                 present[row] = targets[m, row, target]
                 scale[row] = outputs[m, row, count + target]
-            seen = zero
+            present_count = zero
             for row in range(rows):
-                there = present[row] == present[row]
-                error[row] = error[row] - shared_centre * shared[row] if there else zero
-                present[row] = one if there else zero
-                seen += present[row]
+                is_present = present[row] == present[row]
+                error[row] = error[row] - shared_centre * shared[row] if is_present else zero
+                present[row] = one if is_present else zero
+                present_count += present[row]
                 raw = scale_gain * scale[row] + shared_scale * shared[row]
                 root = math.sqrt(one + raw * raw)
-                scale[row], slope[row] = raw + root, (raw + root) / root
+                scale[row], scale_slope[row] = raw + root, (raw + root) / root
                 d_centre[row] = d_scale[row] = 0
-            weight = importance / (max(seen, one) * np.float32(len(levels)))
+            weight = importance / (max(present_count, one) * np.float32(len(levels)))
             for k in range(len(levels)):
                 offset, level, total, d_offset = shape[m, target, k], levels[k], zero, zero
                 for row in range(rows):
-                    miss = error[row] - offset * scale[row]
-                    pull = present[row] * (level - (one if miss < 0 else zero))
-                    total += pull * miss
-                    d_offset += pull * scale[row]
-                    d_centre[row] += pull
-                    d_scale[row] += pull * offset
+                    residual = error[row] - offset * scale[row]
+                    slope = present[row] * (level - (one if residual < 0 else zero))
+                    total += slope * residual
+                    d_offset += slope * scale[row]
+                    d_centre[row] += slope
+                    d_scale[row] += slope * offset
                 losses[m] += weight * total
                 d_shape[m, target, k] = -weight * shape_gain * d_offset
             for row in range(rows):
-                to_centre, to_raw = -weight * d_centre[row], -weight * d_scale[row] * slope[row]
+                to_centre, to_raw = -weight * d_centre[row], -weight * d_scale[row] * scale_slope[row]
                 d_outputs[m, row, target] = centre_gain * to_centre
                 d_outputs[m, row, count + target] = scale_gain * to_raw
                 d_shared[row] += shared_centre * to_centre + shared_scale * to_raw

@@ -20,7 +20,7 @@ pytest.importorskip("triton")
 
 
 class Tape(TorchDispatchMode):
-    """Stands in for `Lane`. Like a CUDA graph, it replays launches on the same memory and runs no Python."""
+    """Stands in for `SideStream`. Like a CUDA graph, it replays launches on the same memory and runs no Python."""
 
     replays = 0
 
@@ -71,7 +71,7 @@ def on_gpu():
     with pytest.MonkeyPatch.context() as patch:
         if not REAL:
             patch.setattr(cuda, "DEVICE_TYPE", "cpu")
-            patch.setattr(graphs, "Lane", Tape)
+            patch.setattr(graphs, "SideStream", Tape)
         yield
 
 

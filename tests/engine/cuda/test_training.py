@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from engine.cuda_support import GPU, REAL, Tape, assert_close, on_gpu
+from engine.cuda.support import GPU, REAL, Tape, assert_close, on_gpu
 
 from nextbar.engine.cuda import graphs
 from nextbar.engine.devices import choose_device
@@ -94,7 +94,7 @@ def test_a_graph_for_each_shape_sees_new_inputs_and_keeps_its_constants():
 
     Tape.replays = 0
     with on_gpu():
-        replayed = graphs.Replayed(scaled, GPU)
+        replayed = graphs.GraphedFunction(scaled, GPU)
         results = [replayed(torch.full((1 + call % 2,), float(call), device=GPU)) for call in range(12)]
     assert torch.cat(results).tolist() == [2 * call * (1 + call % 2) + 1 for call in range(12)]
     assert REAL or Tape.replays == 6

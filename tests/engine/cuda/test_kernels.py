@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from engine.cuda_support import GPU, REAL, TOLERANCE, assert_close, on_gpu
+from engine.cuda.support import GPU, REAL, TOLERANCE, assert_close, on_gpu
+from engine.reference import pinball_loss, random_layer
 
 from nextbar.engine import recurrence
 from nextbar.engine.cells import CELLS
@@ -18,24 +19,8 @@ from nextbar.engine.recurrence import recur
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning:triton")
 
 
-def random_layer(cell, rng, members, steps, batch, inputs, hidden):
-    columns, parts = CELLS[cell].gates * hidden, CELLS[cell].states
-    shapes = [
-        (steps, batch, inputs),
-        (columns, inputs),
-        (columns, hidden),
-        (2, columns),
-        (parts, batch, hidden),
-    ]
-    scales = [1, inputs**-0.5, hidden**-0.5, 0.3, 1]
-    return [
-        torch.tensor(rng.normal(0, scale, (members, *shape)), requires_grad=True)
-        for shape, scale in zip(shapes, scales, strict=True)
-    ]
-
-
 def results_and_gradients(cell, tensors, lengths, upstream):
-    results = recur(cell, tensors[0], tensors[1:4], tensors[4], lengths)
+    results = recur(cell, tensors[0], tensors[1:], lengths)
     pulls = [pull.to(result) for pull, result in zip(upstream, results, strict=True)]
     return *results, *torch.autograd.grad(results, tensors, pulls)
 
@@ -67,7 +52,7 @@ def test_a_layer_and_all_its_gradients(cell, seed):
 
 @pytest.mark.parametrize("cell", CELLS)
 def test_nan_is_passed_on_and_stays_in_its_own_sequence(cell):
-    x, *weights, _ = copies(random_layer(cell, np.random.default_rng(0), 2, 2, 3, 2, 5))
+    x, *weights = copies(random_layer(cell, np.random.default_rng(0), 2, 2, 3, 2, 5))
     with on_gpu(), torch.no_grad():
         x[0, 0, 1, 0], x[1, 0, 0, 0] = torch.nan, 1e30
         output = recur(cell, x, weights)[0]
@@ -83,7 +68,7 @@ def test_cudnn_is_given_its_weights_in_order_from_the_start_of_one_buffer(monkey
         return lstm(x, state, weights, *options)
 
     monkeypatch.setattr(torch, "lstm", spy)
-    x, *weights, _ = copies(random_layer("lstm", np.random.default_rng(0), 2, 2, 3, 5, 100))
+    x, *weights = copies(random_layer("lstm", np.random.default_rng(0), 2, 2, 3, 5, 100))
     with on_gpu():
         recur("lstm", x, weights)
     assert offsets == [[4 * 400 * columns for columns in (0, 5, 105, 106)]] * 2
@@ -93,26 +78,26 @@ def test_cudnn_is_given_its_weights_in_order_from_the_start_of_one_buffer(monkey
 def test_the_pinball_loss(seed):
     rng = np.random.default_rng(seed)
     count, levels = int(rng.integers(2, 5)), np.sort(rng.uniform(0.01, 0.99, rng.integers(1, 20)))
-    responses = [OutputSpec(tuple(4 * levels - 2), *rng.uniform(0.2, 1, 6)) for _ in range(count)]
-    head = QuantileHead(tuple(levels), tuple(responses))
+    specs = [OutputSpec(tuple(4 * levels - 2), *rng.uniform(0.2, 1, 6)) for _ in range(count)]
+    head = QuantileHead(tuple(levels), tuple(specs))
     shapes = (2, 19, 7, head.outputs), (2, 1, head.constants)
     exact = [torch.tensor(rng.normal(size=shape), requires_grad=True) for shape in shapes]
     targets = torch.tensor(np.where(rng.random((2, 19, 7, count)) < 0.3, np.nan, rng.normal(size=count)))
     targets[0, ..., 0] = torch.nan
 
-    def loss_and_gradients(outputs, constants):
-        loss = head.loss(outputs, targets.to(outputs), constants)
+    def loss_and_gradients(function, outputs, constants):
+        loss = function(head, outputs, targets.to(outputs), constants)
         return loss, *torch.autograd.grad(loss[0] - 2 * loss[1], [outputs, constants])
 
     with on_gpu():
-        found = loss_and_gradients(*copies(exact))
-    for actual, wanted in zip(found, loss_and_gradients(*exact), strict=True):
+        found = loss_and_gradients(QuantileHead.loss, *copies(exact))
+    for actual, wanted in zip(found, loss_and_gradients(pinball_loss, *exact), strict=True):
         assert_close(actual, wanted, 1e-4)
 
 
 def test_the_default_models_kernels_compile_for_an_h100():
     """The interpreter accepts code that the compiler rejects. A process can hold only one of the two."""
-    script = Path(__file__).parents[2] / "benchmarks/gpu_compile.py"
+    script = Path(__file__).parents[3] / "benchmarks/gpu_compile.py"
     command, environment = [sys.executable, script, "--check"], os.environ | {"TRITON_INTERPRET": "0"}
     run = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
