@@ -27,12 +27,12 @@ from nextbar.recipes import (
     Relative,
     Series,
     house_rnn,
-    linear,
+    linear_regression,
     run,
     stacked_lstm,
     window_lstm,
 )
-from nextbar.recipes.settings import HouseRnn, Linear, StackedLstm, WindowLstm
+from nextbar.recipes.hyperparameters import HouseRnn, Linear, StackedLstm, WindowLstm
 
 CORES = torch.get_num_threads()
 ROUNDS, ROUND_SECONDS = 7, 0.5
@@ -53,19 +53,19 @@ def lesson_of(bars, scaler, steps):
 def cases():
     """The name, the recipe's own trainer, what it learns from, and the least speed-up wanted."""
     lesson = lesson_of(15_000, Relative(), 30)
-    yield "window-lstm", window_lstm.trainer(WindowLstm(), lesson), lesson, 1
+    yield "window-lstm", window_lstm.make_trainer(WindowLstm(), lesson), lesson, 1
     lesson = lesson_of(2015, None, 60)
-    yield "stacked-lstm", stacked_lstm.trainer(StackedLstm(), lesson), lesson, 1.5
+    yield "stacked-lstm", stacked_lstm.make_trainer(StackedLstm(), lesson), lesson, 1.5
     for cell in ("relu", "lstm"):
-        yield f"house-rnn, {cell}", house_rnn.trainer(HouseRnn(cell=cell)), lesson_of(274, None, 36), 1
-    points = linear.read(None, Linear(), {})
-    lesson = linear.pairs(points.x, points.y, len(points.x))
+        yield f"house-rnn, {cell}", house_rnn.make_trainer(HouseRnn(cell=cell)), lesson_of(274, None, 36), 1
+    points = linear_regression.read(None, Linear(), {})
+    lesson = linear_regression.pairs(points.x, points.y, len(points.x))
     for rule in ("sgd", "adam"):
-        yield f"linear, {rule}", linear.trainer(Linear(), rule, lesson), lesson, 1
+        yield f"linear, {rule}", linear_regression.make_trainer(Linear(), rule, lesson), lesson, 1
 
 
 def torch_step(trainer, lesson):
-    design, examples = trainer.design, lesson.examples
+    design, examples = trainer.architecture, lesson.examples
     rows = lesson.training[:, None] + np.arange(1 - examples.steps, 1)
     x, y = torch.from_numpy(examples.rows.inputs[rows]), torch.from_numpy(examples.rows.targets[rows])
     y = y[:, -1].clone() if design.last_step else y
@@ -100,7 +100,7 @@ def torch_step(trainer, lesson):
 
 def time_recipe(trainer, lesson, count):
     """Includes starting the threads, but not drawing the initial weights, which PyTorch is spared too."""
-    weights = trainer.initialiser(trainer.design, np.random.default_rng(0))
+    weights = trainer.initialiser(trainer.architecture, np.random.default_rng(0))
     whole = replace(lesson, training=lesson.training[: len(lesson.training) // trainer.batch * trainer.batch])
     short = replace(trainer, steps=count, threshold=0, initialiser=lambda design, stream: weights)
     started = time.perf_counter()

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +63,32 @@ def test_a_model_in_the_first_format_still_gives_its_forecast():
     np.testing.assert_allclose(result.forecast["recipe"][:3], [21.7604, 22.04265, 23.22381], rtol=1e-5)
 
 
+def test_the_verdict_needs_a_significant_gain_and_doubts_a_leak(walk, tiny):
+    assessment = run("window-lstm", walk(3000), **tiny["window-lstm"]).assessment
+
+    def verdict(test, share_of_the_move):
+        predicted = test["no_change"] + share_of_the_move * (test["actual"] - test["no_change"])
+        return " ".join(replace(assessment, test=test.assign(recipe=predicted)).verdict)
+
+    assert "Is it closer than the last price? No, it is worse." in verdict(assessment.test, -1)
+    assert "Too little data to tell" in verdict(assessment.test.head(10), 0.5)
+    leaked = verdict(assessment.test, 0.5)
+    assert "0.500 times the RMSE" in leaked
+    assert "Could it have seen the answers? Probably." in leaked
+    assert "? Yes" not in leaked
+
+
+@pytest.mark.parametrize("names", [["007", "7"], ["=1+1", "'=1"], ["NA", "a"]])
+def test_every_series_reaches_the_verdict(names, walk, tiny, caplog):
+    prices = pd.concat(walk(seed=n, freq="h").assign(Symbol=name) for n, name in enumerate(names))
+    prices["Date"] = prices["Date"].dt.tz_localize("America/New_York")
+    result = run("window-lstm", prices, **tiny["window-lstm"])
+    with caplog.at_level("INFO", "nextbar"):
+        caplog.clear()
+        assert "closer than the last price" in result.verdict[-1]
+    assert not caplog.text
+
+
 def test_the_default_model_takes_the_same_test(walk, tiny):
     prices = walk()
     result = run(
@@ -95,12 +122,10 @@ def test_unnormalised_prices_fail_once_they_leave_the_training_range(walk):
     prices = walk(600).assign(Close=lambda own: own["Close"] * np.geomspace(1, 20, 600))[["Date", "Close"]]
     settings = {"num_steps": 3, "lstm_size": 4, "max_epoch": 60, "keep_prob": 1, "compare": False}
     settings |= {"init_learning_rate": 0.01, "learning_rate_decay": 0.9}
-    scaled, raw = (
-        run("window-lstm", prices, normalize=on, **settings).summary["scores"]["recipe"]
-        for on in (True, False)
-    )
-    assert scaled["ratio"] < 1.1
-    assert raw["ratio"] > 10
+    scaled, raw = (run("window-lstm", prices, normalize=on, **settings).summary for on in (True, False))
+    assert scaled["scores"]["recipe"]["ratio"] < 1.1
+    assert raw["scores"]["recipe"]["ratio"] > 10
+    assert "No significance test" in raw["verdict"][-1]
 
 
 @pytest.mark.parametrize("name", ["window-lstm", "stacked-lstm"])

@@ -65,7 +65,7 @@ def test_the_default_model_logs_every_fit_and_member(walk, tmp_path):
     assert "loss/held_out" not in live.Tags()["scalars"]
 
 
-def test_without_tensorboard_the_message_names_the_extra(tmp_path, monkeypatch):
+def test_without_tensorboard_the_message_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorboard", None)
-    with pytest.raises(nextbar.InputError, match=r"nextbar\[tensorboard\]"):
+    with pytest.raises(nextbar.InputError, match='pip install "tensorboard'):
         run("linear", tensorboard=tmp_path)

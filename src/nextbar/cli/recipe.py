@@ -10,7 +10,7 @@ from nextbar.cli.console import messages, progress_bars, results
 from nextbar.cli.flags import AsJson, Folder, with_flags
 from nextbar.cli.results import check_out
 from nextbar.data.read_options import ReadOptions
-from nextbar.recipes.settings import HouseRnn, Linear, Run, StackedLstm, WindowLstm
+from nextbar.recipes.hyperparameters import HouseRnn, Linear, Run, StackedLstm, WindowLstm
 from nextbar.report.terminal.text import plain
 from nextbar.support.errors import InputError
 from nextbar.support.options import names, validate
@@ -27,6 +27,12 @@ recipes = typer.Typer(
 )
 
 Files = Annotated[list[Path] | None, typer.Argument(metavar="PRICES...", help="Price files, or a folder.")]
+TwoFiles = Annotated[
+    list[Path], typer.Argument(metavar="PRICES [TEST]", help="One file, or a training and a test file.")
+]
+AnyTable = Annotated[
+    list[Path] | None, typer.Argument(metavar="FILE", help="Prices, or any table with --x and --y.")
+]
 Saved = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="Use this saved model, or an earlier --out, without training."),
@@ -37,7 +43,8 @@ Train = Annotated[
 ]
 
 _DATA, _MODELS = Path("data"), Path("models")
-_SHOWN_ROWS = 12
+_NOT_PRICES = ("constituents", ".")  # the post keeps its list of companies beside their prices
+_SHOWN_ROWS = 12  # of the forecast
 
 
 @recipes.command("window-lstm")
@@ -58,24 +65,17 @@ def window_lstm(
         chosen = {"series": [stock_symbol]} if stock_symbol else {}
         _run("window-lstm", sources, out, as_json, model, chosen | options)
         return
-    files, home = _original_layout(stock_symbol, options)
-    if not train and not model and not home.exists():
-        raise InputError(f"there is no saved model at {home}.\nAdd --train to make it.")
-    _run(
-        "window-lstm", files, out, as_json, None if train else model or home, options, home if train else None
-    )
+    files, model_file = _original_layout(stock_symbol, options)
+    if not train and not model and not model_file.exists():
+        raise InputError(f"there is no saved model at {model_file}.\nAdd --train to make it.")
+    load_from, save_as = (None, model_file) if train else (model or model_file, None)
+    _run("window-lstm", files, out, as_json, load_from, options, save_as)
 
 
 @recipes.command("stacked-lstm")
 @with_flags(StackedLstm, Run, ReadOptions)
 def stacked_lstm(
-    sources: Annotated[
-        list[Path], typer.Argument(metavar="PRICES [TEST]", help="One file, or a training and a test file.")
-    ],
-    out: Folder = None,
-    as_json: AsJson = False,
-    model: Saved = None,
-    **options: Any,
+    sources: TwoFiles, out: Folder = None, as_json: AsJson = False, model: Saved = None, **options: Any
 ) -> None:
     """Two LSTM layers on the last 60 opening prices, min-max scaled."""
     _run("stacked-lstm", sources, out, as_json, model, options)
@@ -93,13 +93,7 @@ def house_rnn(
 @recipes.command("linear")
 @with_flags(Linear, Run, ReadOptions)
 def linear(
-    sources: Annotated[
-        list[Path] | None, typer.Argument(metavar="FILE", help="Prices, or any table with --x and --y.")
-    ] = None,
-    out: Folder = None,
-    as_json: AsJson = False,
-    model: Saved = None,
-    **options: Any,
+    sources: AnyTable = None, out: Folder = None, as_json: AsJson = False, model: Saved = None, **options: Any
 ) -> None:
     """A straight line by gradient descent, on a file or on generated points."""
     _run("linear", sources, out, as_json, model, options)
@@ -112,15 +106,12 @@ def _original_layout(symbol: str | None, options: dict[str, Any]) -> tuple[list[
     if symbol:
         files = [_DATA / f"{symbol}.csv"]
     else:
-        # The post's repository keeps its list of companies beside their prices.
-        files = [
-            file for file in sorted(_DATA.glob("*.csv")) if not file.name.startswith(("constituents", "."))
-        ]
+        files = sorted(path for path in _DATA.glob("*.csv") if not path.name.startswith(_NOT_PRICES))
     if not files:
         raise InputError("there are no prices.\nGive PRICES, or put SYMBOL.csv files in a folder named data.")
-    own = validate(WindowLstm, {name: options[name] for name in names(WindowLstm) if name in options})
-    shape = f"lstm{own.lstm_size}_step{own.num_steps}_input{own.input_size}_embed{own.embed_size}"
-    return files, _MODELS / f"{symbol or f'{own.stock_count}_stocks'}_{shape}.nextbar"
+    asked = validate(WindowLstm, {name: options[name] for name in names(WindowLstm) if name in options})
+    shape = f"lstm{asked.lstm_size}_step{asked.num_steps}_input{asked.input_size}_embed{asked.embed_size}"
+    return files, _MODELS / f"{symbol or f'{asked.stock_count}_stocks'}_{shape}.nextbar"
 
 
 def _run(
@@ -130,19 +121,18 @@ def _run(
     as_json: bool,
     model: Path | None,
     options: dict[str, Any],
-    home: Path | None = None,
+    save_as: Path | None = None,
 ) -> None:
     from nextbar.recipes import run
     from nextbar.support.ownership import MODEL
     from nextbar.support.serialise import records
     from nextbar.support.writing import check_file
 
-    tables = (
-        [] if name == "linear" else ["predictions.csv", "forecast.csv"]
-    )  # a line's data may have no dates
+    # A line's data may have no dates.
+    tables = [] if name == "linear" else ["predictions.csv", "forecast.csv"]
     check_out(out, ["summary.json", "report.html", "model.nextbar", *tables], sources)
-    if home:
-        check_file(home, MODEL)
+    if save_as:
+        check_file(save_as, MODEL)
     with progress_bars():
         result = run(name, sources or None, model=model, **options)
     if as_json:
@@ -151,14 +141,13 @@ def _run(
         print(json.dumps(result.summary | {"forecast": rows}, indent=2))
     else:
         _show(result)
-    if home:
-        result.model.save(home)
-        messages.print(plain(f"Saved the model as {home}."), soft_wrap=True)
+    if save_as:
+        result.model.save(save_as)
+        messages.print(plain(f"Saved the model as {save_as}."), soft_wrap=True)
     if out:
         result.save(out)
-        messages.print(
-            plain(f"Wrote {out / 'report.html'}, with the tables and the model beside it."), soft_wrap=True
-        )
+        wrote = f"Wrote {out / 'report.html'}, with the tables and the model beside it."
+        messages.print(plain(wrote), soft_wrap=True)
 
 
 def _show(result: "Result") -> None:

@@ -1,4 +1,4 @@
-"""Series cut into the sliding windows that the recipes learn from."""
+"""Series, scaled and cut into the sliding windows that the recipes learn from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,13 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextbar.data.history import History
-from nextbar.engine.sampling import Rows
+from nextbar.engine.sampling import Integers, Rows
 from nextbar.features.trailing import Floats
-from nextbar.recipes.scaling import MinMax, Scaler
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import count
-
-Indices = NDArray[np.int64]
 
 _SMALLEST_SPLIT = 1.2  # smaller adjustments are dividends, which the posts leave in the price
 
@@ -38,6 +35,52 @@ class Series:
         return self.level[self.time <= cutoff]
 
 
+@dataclass(frozen=True)
+class MinMax:
+    """Maps `low` to 0 and `high` to 1. The default changes nothing."""
+
+    low: float = 0.0
+    high: float = 1.0
+
+    @classmethod
+    def fit(cls, prices: Floats) -> Self:
+        """Give it only the training prices. As in scikit-learn, a constant is given a range of one."""
+        low, high = float(prices.min()), float(prices.max())
+        return cls(low, high if high > low else low + max(1.0, abs(low)))
+
+    @property
+    def span(self) -> float:
+        return self.high - self.low
+
+    def scale(self, windows: Floats) -> Floats:
+        return (windows - self.low) / self.span
+
+    def restore(self, outputs: Floats, base: Floats) -> Floats:
+        """`base` is the last price before each output."""
+        return self.low + outputs * self.span
+
+
+@dataclass(frozen=True)
+class Relative:
+    """Each window over the last price of the one before, less one. The first uses its own first price."""
+
+    def scale(self, windows: Floats) -> Floats:
+        bases = np.concatenate([windows[..., :1, :1], windows[..., :-1, -1:]], axis=-2)
+        if not bases.all():
+            raise InputError(
+                "a price of zero leaves nothing to divide the next window by.\n"
+                "Leave it out with --since or --until, or pass --no-normalize."
+            )
+        return windows / bases - 1
+
+    def restore(self, outputs: Floats, base: Floats) -> Floats:
+        return base * (1 + outputs)
+
+
+Scaler = MinMax | Relative  # each takes prices as windows: [... window price]
+SCALERS: dict[str, type[Scaler]] = {"min_max": MinMax, "relative": Relative}
+
+
 class Examples:
     """Each example is `steps` windows of `size` prices, and its target is the window that follows.
 
@@ -46,31 +89,28 @@ class Examples:
 
     def __init__(self, series: Sequence[Series], scaler: Scaler | None, steps: int, size: int = 1) -> None:
         self.series, self.scaler, self.steps, self.size = list(series), scaler or MinMax(), steps, size
-        for own in series:
-            if len(own.time) < bars_needed(steps, size):
+        for one in series:
+            if len(one.time) < bars_needed(steps, size):
                 raise InputError(
-                    f"{own.name} has {count(len(own.time), 'bar')}, and examples of {steps * size:,} need "
+                    f"{one.name} has {count(len(one.time), 'bar')}, and examples of {steps * size:,} need "
                     f"at least {bars_needed(steps, size):,}.\nUse a longer history, or fewer steps."
                 )
-        prices, times, shares = (
-            [_in_windows(getattr(own, part), size) for own in series] for part in ("level", "time", "shares")
-        )
-        lengths = np.array([len(own) for own in prices])
+        prices = [_in_windows(one.level, size) for one in series]
+        self.prices = np.concatenate(prices)  # [row price], as are the next two
+        self.times = np.concatenate([_in_windows(one.time, size) for one in series])
+        self.shares = np.concatenate([_in_windows(one.shares, size) for one in series])
+        lengths = np.array(list(map(len, prices)))
         starts = np.cumsum(lengths) - lengths
-        self.prices, self.times, self.shares = map(np.concatenate, (prices, times, shares))  # [row price]
-        self.owner = np.repeat(np.arange(len(series)), lengths)  # [row]
-        self.ends = np.concatenate(
-            [at + np.arange(steps - 1, n - 1) for at, n in zip(starts, lengths, strict=True)]
-        )
+        self.series_index = np.repeat(np.arange(len(series)), lengths)  # [row]
+        self.ends = np.concatenate(list(map(np.arange, starts + steps - 1, starts + lengths - 1)))
 
         with np.errstate(over="ignore"):
-            inputs = np.concatenate([self.scaler.scale(own) for own in prices], dtype=np.float32)
+            inputs = np.concatenate([self.scaler.scale(windows) for windows in prices], dtype=np.float32)
         targets = np.roll(inputs, -1, axis=0)
         targets[starts + lengths - 1] = np.nan
         self._known = np.roll(self.times[:, -1], -1)
-        self.rows = Rows(
-            inputs, targets, np.repeat(self._known.view(np.int64)[:, None], size, axis=1), starts
-        )
+        known = np.repeat(self._known.view(np.int64)[:, None], size, axis=1)
+        self.rows = Rows(inputs, targets, known, starts)
 
     def __len__(self) -> int:
         return len(self.ends)
@@ -88,11 +128,11 @@ class Examples:
             )
         return np.sort(self._known[self.ends])[kept - 1]
 
-    def until(self, cutoff: np.datetime64) -> Indices:
+    def until(self, cutoff: np.datetime64) -> Integers:
         """The examples whose whole target was known at the cut-off."""
         return self.ends[self._known[self.ends] <= cutoff]
 
-    def after(self, cutoff: np.datetime64) -> Indices:
+    def after(self, cutoff: np.datetime64) -> Integers:
         """The examples whose whole target comes after the cut-off."""
         return self.ends[self.times[self.ends + 1, 0] > cutoff]
 

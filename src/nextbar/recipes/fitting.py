@@ -3,38 +3,38 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from nextbar.engine.devices import choose_device
 from nextbar.engine.heads.losses import squared_error
 from nextbar.engine.optimisers import Optimiser, Schedule
 from nextbar.engine.population import Architecture, Population, random_stream
-from nextbar.engine.sampling import NEVER, Batch, Windows
+from nextbar.engine.sampling import NEVER, Batch, Integers, Windows
 from nextbar.engine.stopping import after, loss_below
 from nextbar.engine.tensorboard import TensorBoardLogger
 from nextbar.engine.threads import map_groups
-from nextbar.engine.training import Observer, Step, Trained, train
-from nextbar.recipes.examples import Examples, Indices
-from nextbar.recipes.line import Line
-from nextbar.recipes.network import Network
-from nextbar.recipes.weights import Initialiser
+from nextbar.engine.training import Observer, Step, train
+from nextbar.recipes.examples import Examples
+from nextbar.recipes.initialisers import Initialiser
+from nextbar.recipes.model import Network
 from nextbar.support.errors import InputError
 from nextbar.support.progress import track
 
 _HELD_OUT = 2048  # examples scored for the training logs, at most
-_PROGRESS_EVERY = 10
+_PROGRESS_EVERY = 10  # steps
 
 
 @dataclass(frozen=True)
 class Lesson:
-    """What one network learns from. `held_out` and `name`, a folder's, are only for the training logs."""
+    """One network's training set. `held_out` and `name`, a folder's, are only for the training logs."""
 
     examples: Examples
-    training: Indices
-    held_out: Indices = field(default_factory=lambda: np.empty(0, np.int64))
+    training: Integers
+    held_out: Integers = field(default_factory=lambda: np.empty(0, np.int64))
     name: str = "network"
     observers: Sequence[Observer] = ()
 
@@ -47,11 +47,28 @@ class Fit(NamedTuple):
     losses: NDArray[np.float32]  # on each step's batch
 
 
+class _Line(Population):
+    """One straight line's mean squared error, differentiated by hand: on ten points, autograd is most of a step."""
+
+    def __call__(self, batch: Batch, noise: Any = None) -> torch.Tensor:
+        slope, intercept = self.weights[0, :2].tolist()
+        self._batch, self._outputs = batch, (batch.inputs * slope).add_(intercept)
+        return self._outputs
+
+    def gradient(self, losses: torch.Tensor) -> torch.Tensor:
+        """Of the loss on the last batch that it was called on."""
+        errors, gradient = (self._outputs - self._batch.targets).numpy().ravel(), self._gradient.numpy()[0]
+        with np.errstate(all="ignore"):  # the training loop reports a divergence
+            gradient[:2] = errors @ self._batch.inputs.numpy().ravel(), errors.sum()
+            gradient *= 2 / len(errors)
+        return self._gradient
+
+
 @dataclass(frozen=True)
 class Trainer:
     """Minimises the mean squared error for `steps` steps, or until a batch's falls below `threshold`."""
 
-    design: Architecture
+    architecture: Architecture
     rule: str  # sgd, adam or rmsprop
     rate: float | Schedule
     batch: int
@@ -62,40 +79,40 @@ class Trainer:
     seed: int = 0
     device: str = "auto"
 
-    def fit(self, *lessons: Lesson, logbook: TensorBoardLogger | None = None) -> list[Fit]:
+    def fit(self, *lessons: Lesson, logger: TensorBoardLogger | None = None) -> list[Fit]:
         """One network for each lesson, side by side on the cores."""
         if not all(len(lesson.training) for lesson in lessons):
             raise InputError(
                 "no whole example comes before the test.\nTrain on more bars, or use fewer steps."
             )
-        device, book = choose_device(self.device), logbook or TensorBoardLogger(None, "")
-        kind = Line if Line.suits(self.design, device) else Population
+        architecture, device = self.architecture, choose_device(self.device)
+        logs = logger or TensorBoardLogger(None, "")
+        kind = _Line if architecture.shapes == {"head": (2, 1)} and device.type == "cpu" else Population
         advance = track("Training", self.steps * len(lessons))
 
         def report(step: Step) -> None:
             if step.taken % _PROGRESS_EVERY == 0:
                 advance(_PROGRESS_EVERY)
 
-        def learn(number: int) -> Trained:
+        def fit_one(number: int) -> Fit:
             lesson, streams = lessons[number], [random_stream(self.seed, number)]
-            windows = Windows(
-                lesson.examples.rows, lesson.examples.steps, 0, self.design.answers_once, device
-            )
-            sampler, everything = windows.random if self.replacement else windows.epochs, np.array([NEVER])
+            examples = lesson.examples
+            windows = Windows(examples.rows, examples.steps, 0, architecture.answers_once, device)
+            sampler, no_cutoff = windows.random if self.replacement else windows.epochs, np.array([NEVER])
 
             def held_out() -> Batch:
                 spacing = math.ceil(len(lesson.held_out) / _HELD_OUT)
-                return windows.ending_at(lesson.held_out[None, ::spacing], everything)
+                return windows.ending_at(lesson.held_out[None, ::spacing], no_cutoff)
 
-            with book.watching([lesson.name], self.steps, held_out if len(lesson.held_out) else None) as logs:
+            with logs.watching([lesson.name], self.steps, held_out if len(lesson.held_out) else None) as log:
                 (trained,) = train(
-                    kind(self.design, [self.initialiser(self.design, streams[0])], device),
-                    sampler([lesson.training], everything, streams, self.batch),
+                    kind(architecture, [self.initialiser(architecture, streams[0])], device),
+                    sampler([lesson.training], no_cutoff, streams, self.batch),
                     squared_error,
                     Optimiser(self.rule, self.rate),
                     loss_below(self.threshold, self.steps) if self.threshold else after(self.steps),
                     streams,
-                    [report, *lesson.observers, *logs],
+                    [report, *lesson.observers, *log],
                 )
             advance(self.steps - len(trained.losses) // _PROGRESS_EVERY * _PROGRESS_EVERY)
             if trained.diverged:
@@ -103,18 +120,12 @@ class Trainer:
                     f"training with {self.rule} diverged at step {len(trained.losses):,}.\n"
                     "Lower the learning rate, or let the recipe scale the data."
                 )
-            return trained
+            names = tuple(series.name for series in examples.series) if architecture.embedding else ()
+            network = Network(architecture, trained.weights, examples.scaler, examples.steps, names)
+            return Fit(network, trained.losses)
 
-        size = self.design.group_size(lessons[0].examples.steps, self.batch, device)
-        members = map_groups(lambda group: [learn(number) for number in group], range(len(lessons)), size)
-        fits = []
-        for lesson, trained in zip(lessons, members, strict=True):
-            own = lesson.examples
-            names = tuple(series.name for series in own.series) if self.design.embedding else ()
-            fits.append(
-                Fit(Network(self.design, trained.weights, own.scaler, own.steps, names), trained.losses)
-            )
-        return fits
+        size = architecture.group_size(lessons[0].examples.steps, self.batch, device)
+        return map_groups(lambda group: list(map(fit_one, group)), range(len(lessons)), size)
 
 
 def by_epoch(losses: NDArray[np.float32], epochs: int) -> NDArray[np.float64]:

@@ -7,38 +7,31 @@ sees the latest prices, takes the test.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from itertools import chain, product
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nextbar.data.prices import Prices
 from nextbar.engine.cells import CELLS
-from nextbar.engine.population import Architecture
+from nextbar.engine.population import Architecture, Weights
 from nextbar.engine.tensorboard import TensorBoardLogger
 from nextbar.engine.training import Step
 from nextbar.recipes import plots
-from nextbar.recipes.examples import Examples, Series
+from nextbar.recipes.datasets import Dataset, read_one
+from nextbar.recipes.examples import Examples, MinMax, Series
 from nextbar.recipes.fitting import Lesson, Trainer
-from nextbar.recipes.inputs import read_one, series_of
-from nextbar.recipes.model import Model
-from nextbar.recipes.network import Network
+from nextbar.recipes.hyperparameters import HouseRnn, Run
+from nextbar.recipes.initialisers import tensorflow
+from nextbar.recipes.model import Model, Network
 from nextbar.recipes.result import Result
-from nextbar.recipes.scaling import MinMax
 from nextbar.recipes.scoring import assess, predictions
-from nextbar.recipes.settings import HouseRnn, Run
-from nextbar.recipes.weights import Weights, tensorflow
 
-_UNITS = 1000
+_UNITS = 1000  # the post's
 _MOST_SCORED = 2000  # examples, for the training error of a long series
 
 
-class Data(NamedTuple):
-    prices: Prices
-    series: Series
-
-
-class _Milestones:
+class _Checkpoints:
     """Keeps the weights that a run would have ended with, had it stopped at each threshold."""
 
     def __init__(self, thresholds: Sequence[float]) -> None:
@@ -52,44 +45,39 @@ class _Milestones:
                 self.kept[threshold] = step.taken, loss, step.population.members()[0]
 
 
-def read(source: Any, settings: HouseRnn, reading: Mapping[str, Any]) -> Data:
-    prices = read_one(source, reading)
-    return Data(prices, series_of(prices)[0])
+def read(source: Any, settings: HouseRnn, reading: Mapping[str, Any]) -> Dataset:
+    return read_one(source, reading)
 
 
-def train(data: Data, settings: HouseRnn, run: Run) -> Model:
-    series = data.series
+def train(data: Dataset, settings: HouseRnn, run: Run) -> Model:
+    (series,) = data.series
     whole = Examples([series], MinMax.fit(series.level), settings.n_steps)
     cutoff = whole.cutoff(settings.test_ratio)
     early = Examples([series], MinMax.fit(series.until(cutoff)), settings.n_steps)
-    milestones = [_Milestones(_thresholds(settings)) for _ in range(settings.runs)]
+    checkpoints = {number: _Checkpoints(_thresholds(settings)) for number in range(1, settings.runs + 1)}
     lessons = [Lesson(early, early.until(cutoff), early.after(cutoff), "test")]
-    lessons += [
-        Lesson(whole, whole.ends, name=f"run-{n}", observers=[own]) for n, own in enumerate(milestones, 1)
-    ]
-    fits = trainer(settings, run.device).fit(
-        *lessons, logbook=TensorBoardLogger(run.tensorboard, "house-rnn")
-    )
+    lessons += [Lesson(whole, whole.ends, name=f"run-{n}", observers=[checkpoints[n]]) for n in checkpoints]
+    logs = TensorBoardLogger(run.tensorboard, "house-rnn")
+    fits = make_trainer(settings, run.device).fit(*lessons, logger=logs)
 
     networks, runs = {"test": fits[0].network}, []
-    for number, (fit, own) in enumerate(zip(fits[1:], milestones, strict=True), 1):
-        for threshold in own.thresholds:
-            iterations, loss, weights = own.kept[threshold]
-            network = networks[_name(number, threshold)] = replace(fit.network, weights=weights)
-            runs.append(
-                {
-                    "run": number,
-                    "threshold": threshold,
-                    "reached": loss < threshold,
-                    "iterations": iterations,
-                    "batch_mse": loss,
-                    "training_mse": _training_error(network, whole),
-                }
-            )
-    final = [own["training_mse"] for own in runs if own["threshold"] == min(settings.thresholds)]
+    for number, threshold in product(checkpoints, _thresholds(settings)):
+        iterations, loss, weights = checkpoints[number].kept[threshold]
+        network = networks[_name(number, threshold)] = replace(fits[number].network, weights=weights)
+        runs.append(
+            {
+                "run": number,
+                "threshold": threshold,
+                "reached": loss < threshold,
+                "iterations": iterations,
+                "batch_mse": loss,
+                "training_mse": _training_error(network, whole),
+            }
+        )
+    final = [row["training_mse"] for row in runs if row["threshold"] == min(settings.thresholds)]
     facts = {
         "examples": len(whole),
-        "n_neurons": fits[0].network.design.hidden,
+        "n_neurons": fits[0].network.architecture.hidden,
         "training_mse": np.mean(final),
         "runs": runs,
     }
@@ -97,7 +85,7 @@ def train(data: Data, settings: HouseRnn, run: Run) -> Model:
     return Model("house-rnn", settings, networks, cutoff, facts, curves)
 
 
-def trainer(settings: HouseRnn, device: str = "auto") -> Trainer:
+def make_trainer(settings: HouseRnn, device: str = "auto") -> Trainer:
     units = settings.n_neurons or int(_UNITS / math.sqrt(CELLS[settings.cell].gates))
     return Trainer(
         Architecture(1, 1, settings.cell, units, one_bias=True),
@@ -113,26 +101,23 @@ def trainer(settings: HouseRnn, device: str = "auto") -> Trainer:
     )
 
 
-def present(model: Model, data: Data, run: Run) -> Result:
+def present(model: Model, data: Dataset, run: Run) -> Result:
     thresholds, numbers = _thresholds(model.settings), range(1, model.settings.runs + 1)
-    groups = {
-        f"MSE {threshold:g}": [_name(number, threshold) for number in numbers] for threshold in thresholds
-    }
-    ahead = {name: name for names in groups.values() for name in names}
-    series, zone = data.series, data.prices.timezone
-    assessment = assess(model, "test", ahead, data.prices, [series], run)
+    groups = {f"MSE {mse:g}": [_name(number, mse) for number in numbers] for mse in thresholds}
+    assessment = assess(model, data, run, "test", list(chain(*groups.values())))
+    (series,) = data.series
 
     def draw() -> dict[str, Any]:
         last = model.networks[_name(numbers[-1], thresholds[-1])]
         examples = last.examples([series])
-        fitted = predictions(last, examples, examples.ends, zone)
+        fitted = predictions(last, examples, examples.ends, data.prices.timezone)
         middle = max(len(series.time) // 2, last.steps + 1)
         first_half = Series(series.name, series.time[:middle], series.level[:middle], series.shares[:middle])
         replayed = fitted.iloc[middle - last.steps :]
         return {
             "fit": plots.fit(fitted),
             "replay": plots.replay(replayed, last.forecast([first_half], min(len(replayed), last.steps))[0]),
-            "forecast": plots.forecast(assessment, series, zone, groups),
+            "forecast": plots.forecast(assessment, series, groups),
             "test": plots.test_prices(assessment, series.name),
             "loss": plots.losses(dict(sorted(model.curves.items())), "Iteration"),
         }

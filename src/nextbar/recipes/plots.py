@@ -1,6 +1,7 @@
-"""The recipes' plots: the posts' own, and those that show what these hide."""
+"""The recipes' plots: those of the posts, and the same as changes in price, where skill would show."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from nextbar.report.charts.recipe_charts import Panel, chart
 from nextbar.report.charts.theme import BLUE, GREEN, GREY, INK, ORANGE, PALETTE, band, dots, line
 
 _LATEST = 200  # predictions in a close-up
-_MOST_DOTS = 5000
+_MOST_DOTS = 5000  # in one chart
 
 
 def test_prices(assessment: Assessment, name: str) -> Any:
@@ -37,34 +38,26 @@ def test_changes(assessment: Assessment, name: str) -> Any:
 def test_scatter(assessment: Assessment, name: str) -> Any:
     test = _of(assessment.test, name).tail(_MOST_DOTS)
 
-    def panel(title: str, actual: pd.Series, predicted: pd.Series) -> Panel:
+    def panel(title: str, table: pd.DataFrame) -> Panel:
+        actual, predicted = table["actual"], table["recipe"]
         ends = [actual.min(), actual.max()]
         traces = [dots(actual, predicted, "recipe", ORANGE), line(ends, ends, "perfect", GREY, dash="dash")]
         return Panel(traces, "Actual", "Predicted", title)
 
-    return chart(
-        f"{name}: predicted against actual",
-        panel("Prices", test["actual"], test["recipe"]),
-        panel(
-            "Changes from the last price known",
-            *(test[key] - test["no_change"] for key in ("actual", "recipe")),
-        ),
-    )
+    changes = test[["actual", "recipe"]].sub(test["no_change"], axis=0)
+    panels = panel("Prices", test), panel("Changes from the last price known", changes)
+    return chart(f"{name}: predicted against actual", *panels)
 
 
 def forecast(
-    assessment: Assessment,
-    series: Series,
-    zone: str | None,
-    groups: Mapping[str, Sequence[str]] | None = None,
+    assessment: Assessment, series: Series, groups: Mapping[str, Sequence[str]] | None = None
 ) -> Any:
     """A panel for each group of the forecast's columns."""
     ahead = _of(assessment.forecast, series.name)
     recent = slice(-max(36, 3 * len(ahead)), None)
     times, base = [ahead["origin"].iloc[0], *ahead["time"]], ahead["base"].iloc[0]
-    shared = [
-        line(stamped(series.time[recent], zone), series.level[recent] / series.shares[-1], "actual", INK)
-    ]
+    past = stamped(series.time[recent], assessment.prices.timezone)
+    shared = [line(past, series.level[recent] / series.shares[-1], "actual", INK)]
     if "nextbar" in ahead:
         low, high = ([base, *ahead[f"nextbar_q{level}"]] for level in (0.1, 0.9))
         shared += [
@@ -74,44 +67,37 @@ def forecast(
     panels = []
     for title, columns in (groups or {"": ["recipe"]}).items():
         paths = [
-            line(
-                times, [base, *ahead[column]], f"run {n + 1}" if groups else column, PALETTE[n % len(PALETTE)]
-            )
-            for n, column in enumerate(columns)
+            line(times, [base, *ahead[column]], f"run {n}" if groups else column, colour)
+            for n, (column, colour) in enumerate(zip(columns, cycle(PALETTE)), 1)
         ]
         panels.append(Panel([*shared, *paths], y="Price", title=title))
     return chart(f"{series.name}: the forecast past the end of the data", *panels, same_y=True)
 
 
 def fit(fitted: pd.DataFrame) -> Any:
-    fitted = fitted.tail(_MOST_DOTS)
-    traces = [
-        dots(fitted["time"], fitted[key], key, colour)
-        for key, colour in (("actual", BLUE), ("recipe", ORANGE))
-    ]
-    return chart(
-        "The last run's fit, one bar ahead, to prices that it was trained on", Panel(traces, y="Price")
-    )
+    shown, colours = fitted.tail(_MOST_DOTS), {"actual": BLUE, "recipe": ORANGE}
+    traces = [dots(shown["time"], shown[key], key, colour) for key, colour in colours.items()]
+    title = "The last run's fit, one bar ahead, to prices that it was trained on"
+    return chart(title, Panel(traces, y="Price"))
 
 
-def replay(fitted: pd.DataFrame, unaided: Floats) -> Any:
-    shown = fitted.head(len(unaided))
+def replay(fitted: pd.DataFrame, recursive: Floats) -> Any:
+    shown = fitted.head(len(recursive))
     traces = [
         line(shown["time"], shown["actual"], "actual", INK),
         dots(shown["time"], shown["recipe"], "fed the actual prices", ORANGE),
-        line(shown["time"], unaided, "fed its own predictions", GREEN),
+        line(shown["time"], recursive, "fed its own predictions", GREEN),
     ]
     return chart("A replay from the middle of the series", Panel(traces, y="Price"))
 
 
 def losses(curves: Mapping[str, Floats], unit: str) -> Any:
     traces = [
-        line(np.arange(1, len(curve) + 1), curve, name, PALETTE[n % len(PALETTE)])
-        for n, (name, curve) in enumerate(curves.items())
+        line(np.arange(1, len(curve) + 1), curve, name, colour)
+        for (name, curve), colour in zip(curves.items(), cycle(PALETTE))
     ]
-    return chart("Training loss", Panel(traces, unit, "Mean squared error")).update_yaxes(
-        type="log", exponentformat="power"
-    )
+    figure = chart("Training loss", Panel(traces, unit, "Mean squared error"))
+    return figure.update_yaxes(type="log", exponentformat="power")
 
 
 def descent(paths: Mapping[str, Floats], answer: Mapping[str, float]) -> Any:
@@ -130,9 +116,9 @@ def lines_through(
 ) -> Any:
     spacing, ends = len(x) // _MOST_DOTS + 1, np.array([x.min(), x.max()])
     traces = [dots(x[::spacing], y[::spacing], "points", GREY)]
-    for n, (name, own) in enumerate(lines.items()):
+    for n, (name, fitted) in enumerate(lines.items()):
         colour, dash = (INK, "dash") if n == len(lines) - 1 else (PALETTE[n], "solid")
-        traces.append(line(ends, own["intercept"] + own["slope"] * ends, name, colour, dash))
+        traces.append(line(ends, fitted["intercept"] + fitted["slope"] * ends, name, colour, dash))
     return chart("The fitted lines", Panel(traces, *labels))
 
 

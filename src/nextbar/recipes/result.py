@@ -24,9 +24,8 @@ class Result:
     subject: str
     assessment: Assessment | None = field(repr=False)  # None where the data has no dates
     draw: Callable[[], dict[str, Any]] = field(repr=False)
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict, repr=False)  # the recipe's own, by title
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict, repr=False)  # besides the test's, by title
     facts: dict[str, Any] = field(default_factory=dict, repr=False)
-    remarks: tuple[str, ...] = ()
     inputs: tuple[Path, ...] = field(default=(), repr=False)  # the files that were read
 
     @property
@@ -41,7 +40,7 @@ class Result:
 
     @property
     def verdict(self) -> list[str]:
-        return [*self.remarks, *(self.assessment.verdict if self.assessment else [])]
+        return self.assessment.verdict if self.assessment else []
 
     @cached_property
     def plots(self) -> dict[str, Any]:

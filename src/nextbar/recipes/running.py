@@ -1,17 +1,25 @@
 """Run a recipe by name: read, train or load, then test and forecast."""
 
 from dataclasses import asdict, replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from nextbar.data.parse.sources import input_files
 from nextbar.data.read_options import ReadOptions
+from nextbar.recipes import house_rnn, linear_regression, stacked_lstm, window_lstm
+from nextbar.recipes.hyperparameters import SETTINGS, Run
 from nextbar.recipes.model import Model
 from nextbar.recipes.result import MODEL_FILE, Result
-from nextbar.recipes.settings import SETTINGS, Run
 from nextbar.support.errors import InputError
 from nextbar.support.options import flag, take, validate
+
+# Each has read(source, settings, reading), train(data, settings, run) and present(model, data, run).
+_MODULES = {
+    "window-lstm": window_lstm,
+    "stacked-lstm": stacked_lstm,
+    "house-rnn": house_rnn,
+    "linear": linear_regression,
+}
 
 
 def run(name: str, prices: Any = None, *, model: str | Path | Model | None = None, **options: Any) -> Result:
@@ -28,15 +36,13 @@ def run(name: str, prices: Any = None, *, model: str | Path | Model | None = Non
     reading = take(ReadOptions, given)
     if "thresholds" in given:
         given["thresholds"] = _as_list(given["thresholds"])
-    how = validate(Run, take(Run, given))
+    run_settings = validate(Run, take(Run, given))
     trained = None if model is None else _saved(model, name, given)
     settings = trained.settings if trained else validate(SETTINGS[name], given)
 
-    # Each recipe's module has read(source, settings, reading), train(data, settings, run) and
-    # present(model, data, run).
-    recipe = import_module(f"nextbar.recipes.{name.replace('-', '_')}")
+    recipe = _MODULES[name]
     data = recipe.read(prices, settings, reading)
-    result = recipe.present(trained or recipe.train(data, settings, how), data, how)
+    result = recipe.present(trained or recipe.train(data, settings, run_settings), data, run_settings)
     return replace(result, inputs=tuple(input_files(prices)))
 
 

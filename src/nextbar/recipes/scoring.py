@@ -1,8 +1,9 @@
-"""What the posts leave out: the same test for "no change" and nextbar's default model, and a forecast."""
+"""Test a recipe beside "no change" and nextbar's default model, and forecast with it."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,14 @@ import pandas as pd
 from nextbar.api.forecaster import Forecaster
 from nextbar.data.history import stamped
 from nextbar.data.prices import Prices
-from nextbar.recipes.examples import Examples, Indices, Series
-from nextbar.recipes.model import Model
-from nextbar.recipes.network import Network
-from nextbar.recipes.settings import Run
+from nextbar.engine.sampling import Integers
+from nextbar.recipes.datasets import Dataset
+from nextbar.recipes.examples import Examples
+from nextbar.recipes.hyperparameters import Run
+from nextbar.recipes.model import Model, Network
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import count
+from nextbar.tools.score.scorecard import score
 
 logger = logging.getLogger(__name__)
 
@@ -24,17 +27,17 @@ LABELS = {"recipe": "the recipe", "no_change": "no change", "nextbar": "nextbar'
 _KEYS = ["series", "origin", "step"]
 _RANGE = {"q0.1": "nextbar_q0.1", "q0.5": "nextbar", "q0.9": "nextbar_q0.9"}
 _NEVER_AGAIN = 10**9  # bars between refits: like the recipe, the default model is fitted once
-_LEVEL = 0.02  # errors within this share of each other count as the same
 
 
 @dataclass(frozen=True)
 class Assessment:
     """Prices are in the origin's quoted units."""
 
+    prices: Prices
     test: pd.DataFrame  # series, origin, time, step, actual, and a column for each of LABELS
     forecast: pd.DataFrame  # series, origin, time, step, base, and a column for each forecaster
 
-    @property
+    @cached_property
     def scores(self) -> pd.DataFrame:
         test, rows = self.test, []
         for name in test.columns.intersection(list(LABELS)) if len(test) else []:
@@ -48,63 +51,61 @@ class Assessment:
 
     @property
     def facts(self) -> dict[str, Any]:
-        scores = self.scores
-        rmse = scores["rmse"]
+        rmse = self.scores["rmse"]
         return {
             "test_rmse": rmse.get("recipe"),
             "no_change_rmse": rmse.get("no_change"),
             "nextbar_rmse": rmse.get("nextbar"),
             "test_predictions": len(self.test),
-            "scores": scores.to_dict("index"),
+            "scores": self.scores.to_dict("index"),
         }
 
-    @property
+    @cached_property
     def verdict(self) -> list[str]:
         if self.test.empty:
             return ["There is no test: no price comes after those that the model was trained on."]
         sentences = []
         for name, ratio in self.scores["ratio"].drop("no_change").dropna().items():
-            words = (
-                "worse than" if ratio > 1 + _LEVEL else "better than" if ratio < 1 - _LEVEL else "level with"
-            )
-            sentences.append(
-                f'On the test, {LABELS[name]} was {words} "no change": its error is {ratio:,.3f} times as large.'
-            )
+            sentences.append(f'On the test, {LABELS[name]} had {ratio:,.3f} times the RMSE of "no change".')
+            forecasts = self.test[[*_KEYS, "time", "actual"]].assign(forecast=self.test[name])
+            try:
+                sentences += score(forecasts, self.prices).verdict.sentences
+            except InputError as error:  # such as predictions at a tenth of the price
+                sentences.append(f"No significance test was made: {str(error).splitlines()[0]}")
         return sentences or ['The price never moved in the test, so nothing can beat "no change".']
 
 
 def assess(
-    model: Model, tested: str, ahead: Mapping[str, str], prices: Prices, series: Sequence[Series], run: Run
+    model: Model, data: Dataset, run: Run, tested: str = "network", runs: Sequence[str] = ()
 ) -> Assessment:
-    """Test the network named `tested` after the model's cut-off. `ahead` maps forecast columns to networks."""
-    network = model.networks[tested]
+    """Test one of the model's networks after its cut-off, and forecast with it, or else with those in `runs`."""
+    prices, series, network = data.prices, data.series, model.networks[tested]
     examples = network.examples(series)
     assert model.cutoff is not None
     test = predictions(network, examples, examples.after(model.cutoff), prices.timezone)
 
     horizon = run.horizon
-    future = np.concatenate([prices.future_times(own.name, horizon) for own in series])
+    future = np.concatenate([prices.future_times(one.name, horizon) for one in series])
     keys = {
-        "series": np.repeat(np.array([own.name for own in series], object), horizon),
-        "origin": stamped(np.repeat([own.time[-1] for own in series], horizon), prices.timezone),
+        "series": np.repeat(np.array([one.name for one in series], object), horizon),
+        "origin": stamped(np.repeat([one.time[-1] for one in series], horizon), prices.timezone),
         "time": stamped(future, prices.timezone),
         "step": np.tile(np.arange(1, horizon + 1), len(series)),
-        "base": np.repeat([own.level[-1] / own.shares[-1] for own in series], horizon),
+        "base": np.repeat([one.level[-1] / one.shares[-1] for one in series], horizon),
     }
-    paths = {column: model.networks[name].forecast(series, horizon).ravel() for column, name in ahead.items()}
-    result = Assessment(test, pd.DataFrame(keys | paths))
-    if run.compare and len(test):
-        return _with_default_model(result, prices, model.settings.seed, run)
-    return result
+    forecasters = {name: model.networks[name] for name in runs} or {"recipe": network}
+    paths = {name: forecaster.forecast(series, horizon).ravel() for name, forecaster in forecasters.items()}
+    result = Assessment(prices, test, pd.DataFrame(keys | paths))
+    return _with_default_model(result, model.settings.seed, run) if run.compare and len(test) else result
 
 
-def predictions(network: Network, examples: Examples, ends: Indices, timezone: str | None) -> pd.DataFrame:
+def predictions(network: Network, examples: Examples, ends: Integers, timezone: str | None) -> pd.DataFrame:
     """A row for each price in the examples' targets."""
     size, shares = examples.size, examples.shares[ends, -1:]
-    names = np.array([own.name for own in examples.series], object)
+    names = np.array([series.name for series in examples.series], object)
     return pd.DataFrame(
         {
-            "series": np.repeat(names[examples.owner[ends]], size),
+            "series": np.repeat(names[examples.series_index[ends]], size),
             "origin": stamped(np.repeat(examples.times[ends, -1], size), timezone),
             "time": stamped(examples.times[ends + 1].ravel(), timezone),
             "step": np.tile(np.arange(1, size + 1), len(ends)),
@@ -115,26 +116,26 @@ def predictions(network: Network, examples: Examples, ends: Indices, timezone: s
     )
 
 
-def _with_default_model(own: Assessment, prices: Prices, seed: int, run: Run) -> Assessment:
+def _with_default_model(result: Assessment, seed: int, run: Run) -> Assessment:
     """Its median is its prediction."""
     forecaster = Forecaster(
         run.horizon,
-        steps=own.test["step"].unique().tolist(),
-        start=own.test["origin"].min().isoformat(),
+        steps=result.test["step"].unique().tolist(),
+        start=result.test["origin"].min().isoformat(),
         refit_every=_NEVER_AGAIN,
         seed=seed,
         device=run.device,
         tensorboard=run.tensorboard,
     )
     try:
-        forecast = forecaster.fit(prices).predict()
+        forecast = forecaster.fit(result.prices).predict()
     except InputError as error:
         logger.info(f"nextbar's default model is left out: {str(error).splitlines()[0]}")
-        return own
+        return result
     assert forecast.evidence is not None  # only a loaded forecaster lacks its backtest
     past = forecast.evidence.predictions
     medians = past.loc[past["model"] == "nextbar", [*_KEYS, "q0.5"]].rename(columns=_RANGE)
-    test = own.test.merge(medians, "left", on=_KEYS)
+    test = result.test.merge(medians, "left", on=_KEYS)
     if gaps := int(test["nextbar"].isna().sum()):
         logger.info(
             f"nextbar's default model had too little history for {count(gaps, 'prediction')} of the test, "
@@ -142,4 +143,4 @@ def _with_default_model(own: Assessment, prices: Prices, seed: int, run: Run) ->
         )
         test["nextbar"] = test["nextbar"].fillna(test["no_change"])
     ranges = forecast.table[[*_KEYS, *_RANGE]].rename(columns=_RANGE)
-    return Assessment(test, own.forecast.merge(ranges, "left", on=_KEYS))
+    return replace(result, test=test, forecast=result.forecast.merge(ranges, "left", on=_KEYS))

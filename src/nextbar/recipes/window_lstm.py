@@ -3,36 +3,30 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from nextbar.api.reading import load_prices
-from nextbar.data.prices import Prices
 from nextbar.engine.optimisers import decay_by_epoch
-from nextbar.engine.population import Architecture
+from nextbar.engine.population import Architecture, Weights
+from nextbar.engine.state_dict import from_state_dict, to_state_dict
 from nextbar.engine.tensorboard import TensorBoardLogger
 from nextbar.engine.training import Step
 from nextbar.recipes import plots
-from nextbar.recipes.examples import Examples, Series, bars_needed
+from nextbar.recipes.datasets import Dataset, read_again, series_of
+from nextbar.recipes.examples import Examples, Relative, bars_needed
 from nextbar.recipes.fitting import Lesson, Trainer, by_epoch
-from nextbar.recipes.inputs import read_again, series_of
+from nextbar.recipes.hyperparameters import Run, WindowLstm
+from nextbar.recipes.initialisers import tensorflow
 from nextbar.recipes.model import Model
 from nextbar.recipes.result import Result
-from nextbar.recipes.scaling import Relative
 from nextbar.recipes.scoring import assess
-from nextbar.recipes.settings import Run, WindowLstm
-from nextbar.recipes.weights import Weights, from_named, tensorflow, to_named
 from nextbar.support.phrases import some
 
 logger = logging.getLogger(__name__)
 
 _PLOTTED = 4  # series
-
-
-class Data(NamedTuple):
-    prices: Prices
-    series: list[Series]
 
 
 class _MeanWeights:
@@ -54,29 +48,29 @@ class _MeanWeights:
         return (self.total / self.count).astype(np.float32)
 
 
-def read(source: Any, settings: WindowLstm, reading: Mapping[str, Any]) -> Data:
+def read(source: Any, settings: WindowLstm, reading: Mapping[str, Any]) -> Dataset:
     prices = load_prices(source, dict(reading))
-    everything = sorted(series_of(prices), key=lambda own: (own.time[0], own.name))
+    everything = sorted(series_of(prices), key=lambda series: (series.time[0], series.name))
     needed = bars_needed(settings.num_steps, settings.input_size)
-    usable = [own for own in everything if len(own.time) >= needed] or everything
+    usable = [series for series in everything if len(series.time) >= needed] or everything
     chosen = usable[: settings.stock_count]
     if len(chosen) < len(everything):
-        names = {own.name for own in chosen}
-        left_out = [own.name for own in everything if own.name not in names]
+        names = {series.name for series in chosen}
+        left_out = [series.name for series in everything if series.name not in names]
         logger.info(f"Left out as past --stock-count, or shorter than {needed} bars: {some(left_out)}.")
         prices = read_again(prices.table[prices.table["series"].isin(names)], reading)
-    return Data(prices, chosen)
+    return Dataset(prices, chosen)
 
 
-def train(data: Data, settings: WindowLstm, run: Run) -> Model:
+def train(data: Dataset, settings: WindowLstm, run: Run) -> Model:
     size = settings.input_size
     examples = Examples(data.series, Relative() if settings.normalize else None, settings.num_steps, size)
     cutoff = examples.cutoff(settings.test_ratio)
     lesson = Lesson(examples, examples.until(cutoff), examples.after(cutoff))
-    logbook = TensorBoardLogger(run.tensorboard, "window-lstm", [own.name for own in data.series])
-    own = trainer(settings, lesson, run.device)
-    mean = _MeanWeights(own.steps - lesson.epoch_steps(settings.batch_size))
-    (fit,) = own.fit(replace(lesson, observers=[mean]), logbook=logbook)
+    logs = TensorBoardLogger(run.tensorboard, "window-lstm", [series.name for series in data.series])
+    trainer = make_trainer(settings, lesson, run.device)
+    mean = _MeanWeights(trainer.steps - lesson.epoch_steps(settings.batch_size))
+    (fit,) = trainer.fit(replace(lesson, observers=[mean]), logger=logs)
     network = replace(fit.network, weights=mean.weights) if settings.average else fit.network
     facts = {
         "examples": len(examples),
@@ -87,8 +81,8 @@ def train(data: Data, settings: WindowLstm, run: Run) -> Model:
     return Model("window-lstm", settings, {"network": network}, cutoff, facts, curves)
 
 
-def trainer(settings: WindowLstm, lesson: Lesson, device: str = "auto") -> Trainer:
-    design = Architecture(
+def make_trainer(settings: WindowLstm, lesson: Lesson, device: str = "auto") -> Trainer:
+    architecture = Architecture(
         settings.input_size,
         settings.input_size,
         hidden=settings.lstm_size,
@@ -102,7 +96,7 @@ def trainer(settings: WindowLstm, lesson: Lesson, device: str = "auto") -> Train
     )
     epoch = lesson.epoch_steps(settings.batch_size)
     return Trainer(
-        design,
+        architecture,
         "rmsprop",
         decay_by_epoch(settings.init_learning_rate, settings.learning_rate_decay, settings.init_epoch, epoch),
         settings.batch_size,
@@ -113,25 +107,26 @@ def trainer(settings: WindowLstm, lesson: Lesson, device: str = "auto") -> Train
     )
 
 
-def _initial_weights(design: Architecture, stream: np.random.Generator) -> Weights:
+def _initial_weights(architecture: Architecture, stream: np.random.Generator) -> Weights:
     """The post's head: a standard normal truncated at two, and a bias of 0.1."""
-    named = to_named(design, tensorflow(design, stream))
+    named = to_state_dict(architecture, tensorflow(architecture, stream))
     head = stream.normal(size=named["head.weight"].shape)
     while (outside := np.abs(head) > 2).any():
         head[outside] = stream.normal(size=outside.sum())
-    return from_named(design, named | {"head.weight": head, "head.bias": np.full(design.outputs, 0.1)})
+    bias = np.full(architecture.outputs, 0.1)
+    return from_state_dict(architecture, named | {"head.weight": head, "head.bias": bias})
 
 
-def present(model: Model, data: Data, run: Run) -> Result:
-    assessment = assess(model, "network", {"recipe": "network"}, data.prices, data.series, run)
+def present(model: Model, data: Dataset, run: Run) -> Result:
+    assessment = assess(model, data, run)
 
     def draw() -> dict[str, Any]:
         figures = {}
-        for own in data.series[:_PLOTTED]:
-            suffix = f" {own.name}" if len(data.series) > 1 else ""
-            figures[f"test{suffix}"] = plots.test_prices(assessment, own.name)
-            figures[f"changes{suffix}"] = plots.test_changes(assessment, own.name)
-            figures[f"forecast{suffix}"] = plots.forecast(assessment, own, data.prices.timezone)
+        for series in data.series[:_PLOTTED]:
+            suffix = f" {series.name}" if len(data.series) > 1 else ""
+            figures[f"test{suffix}"] = plots.test_prices(assessment, series.name)
+            figures[f"changes{suffix}"] = plots.test_changes(assessment, series.name)
+            figures[f"forecast{suffix}"] = plots.forecast(assessment, series)
         return figures | {"loss": plots.losses({"training": model.curves["loss"]}, "Epoch")}
 
-    return Result(model, some([own.name for own in data.series]), assessment, draw)
+    return Result(model, some([series.name for series in data.series]), assessment, draw)

@@ -5,13 +5,13 @@ import pytest
 import torch
 
 from nextbar.engine.heads.losses import squared_error
-from nextbar.engine.optimisers import Optimiser, decay_by_epoch
 from nextbar.engine.population import Architecture, Population, random_stream
 from nextbar.engine.sampling import NEVER, Batch, Windows
+from nextbar.engine.state_dict import to_state_dict
 from nextbar.engine.training import evaluate
 from nextbar.recipes import Examples, Lesson, MinMax, Relative, Series, Trainer, read_series
-from nextbar.recipes.line import Line
-from nextbar.recipes.weights import keras, tensorflow, to_named
+from nextbar.recipes.fitting import _Line
+from nextbar.recipes.initialisers import keras, tensorflow
 
 
 def series(values):
@@ -41,29 +41,13 @@ def test_each_epoch_shows_every_example_once_in_a_new_order():
     assert first != second
 
 
-def test_rmsprop_matches_pytorchs_once_its_mean_square_starts_at_one():
-    weights, theirs = torch.zeros(1, 16), torch.zeros(1, 16, requires_grad=True)
-    own, reference = Optimiser("rmsprop", 0.01), torch.optim.RMSprop([theirs], 0.01, alpha=0.9, eps=0)
-    reference.state[theirs] = {"step": torch.tensor(0.0), "square_avg": torch.ones(1, 16)}
-    for step, gradient in enumerate(torch.randn(30, 1, 16, generator=torch.Generator().manual_seed(0))):
-        theirs.grad = gradient
-        reference.step()
-        own.update(weights, gradient, step, np.ones(1, bool))
-    torch.testing.assert_close(weights, theirs.detach())
-
-
-def test_the_rate_is_constant_for_the_first_epochs_and_then_decays():
-    rate = decay_by_epoch(1.0, 0.5, constant_epochs=2, epoch_steps=2)
-    assert [rate(step) for step in range(8)] == [1, 1, 1, 1, 0.5, 0.5, 0.25, 0.25]
-
-
 def test_initial_weights_follow_keras_and_tensorflow():
     design = Architecture(1, 1, hidden=50)
-    named = to_named(design, keras(design, random_stream(0)))
+    named = to_state_dict(design, keras(design, random_stream(0)))
     recurrent = named["recurrent.weight_hh_l0"]
     np.testing.assert_allclose(recurrent.T @ recurrent, np.eye(50), atol=1e-5)
     assert named["recurrent.bias_ih_l0"].tolist() == [0] * 50 + [1] * 50 + [0] * 100
-    kernel = to_named(design, tensorflow(design, random_stream(0)))["recurrent.weight_hh_l0"]
+    kernel = to_state_dict(design, tensorflow(design, random_stream(0)))["recurrent.weight_hh_l0"]
     assert np.abs(kernel).max() == pytest.approx((6 / (51 + 200)) ** 0.5, rel=0.01)
 
 
@@ -78,7 +62,7 @@ def test_training_and_forecasting_match_a_pytorch_loop(walk, cell, last_step):
 
     recurrent = torch.nn.LSTM(1, 5, 2) if cell == "lstm" else torch.nn.RNN(1, 5, 2, "relu")
     module = torch.nn.ModuleDict({"recurrent": recurrent, "head": torch.nn.Linear(5, 1)})
-    module.load_state_dict({name: torch.tensor(part) for name, part in to_named(design, start).items()})
+    module.load_state_dict({name: torch.tensor(part) for name, part in to_state_dict(design, start).items()})
     optimiser = torch.optim.Adam([p for name, p in module.named_parameters() if "bias_hh" not in name], 0.01)
     low, span = prices.level.min(), np.ptp(prices.level)
     scaled = torch.tensor((prices.level - low) / span, dtype=torch.float32)
@@ -101,7 +85,7 @@ def test_training_and_forecasting_match_a_pytorch_loop(walk, cell, last_step):
 def test_the_lines_own_gradient_is_autograds():
     design, generator = Architecture(1, 1, layers=0), torch.Generator().manual_seed(0)
     batch = Batch(*torch.randn(2, 1, 3, 7, 1, generator=generator))
-    own, reference = (kind(design, [np.float32([0.7, -2])]) for kind in (Line, Population))
+    own, reference = (kind(design, [np.float32([0.7, -2])]) for kind in (_Line, Population))
     torch.testing.assert_close(
         *(each.gradient(evaluate(each, batch, squared_error)) for each in (own, reference))
     )

@@ -32,12 +32,12 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class RecipeSettings:
     seed: int = option(0, "The same seed gives the same result.")
 
 
 @dataclass(frozen=True)
-class WindowLstm(Recipe):
+class WindowLstm(RecipeSettings):
     input_size: int = _count(1, "Prices in each window. Windows do not overlap.", LONGEST_HORIZON)
     num_steps: int = _count(30, "Windows in each example.", 4096)
     lstm_size: int = _count(128, "Units in each layer.", 2048)
@@ -57,7 +57,7 @@ class WindowLstm(Recipe):
 
 
 @dataclass(frozen=True)
-class StackedLstm(Recipe):
+class StackedLstm(RecipeSettings):
     t_step: int = _count(60, "Prices in each example.", 4096)
     units: int = _count(50, "Units in each layer.", 2048)
     layers: int = _count(2, "Stacked LSTM layers.", 8)
@@ -70,7 +70,7 @@ class StackedLstm(Recipe):
 
 
 @dataclass(frozen=True)
-class HouseRnn(Recipe):
+class HouseRnn(RecipeSettings):
     cell: Literal["relu", "rnn", "lstm", "gru"] = option(
         "relu", "The recurrent cell: relu, rnn (tanh), lstm or gru.", metavar="NAME"
     )
@@ -95,7 +95,7 @@ class HouseRnn(Recipe):
 
 
 @dataclass(frozen=True)
-class Linear(Recipe):
+class Linear(RecipeSettings):
     x: str | None = option(None, "The column to regress on. By default, the previous price.", metavar="NAME")
     y: str | None = option(None, "The column to explain.", metavar="NAME")
     optimizer: Literal["both", "sgd", "adam"] = option("both", "sgd, adam or both.", metavar="NAME")
@@ -115,7 +115,7 @@ class Linear(Recipe):
     noise: float = option(3.0, "The standard deviation added to generated y.", ge=0, le=1e6)
 
 
-SETTINGS: dict[str, type[Recipe]] = {
+SETTINGS: dict[str, type[RecipeSettings]] = {
     "window-lstm": WindowLstm,
     "stacked-lstm": StackedLstm,
     "house-rnn": HouseRnn,

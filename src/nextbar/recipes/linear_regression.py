@@ -8,29 +8,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nextbar.data.prices import Prices
-from nextbar.engine.population import Architecture, random_stream
+from nextbar.engine.population import Architecture, Weights, random_stream
 from nextbar.engine.tensorboard import TensorBoardLogger
 from nextbar.engine.training import Step
 from nextbar.features.trailing import Floats
 from nextbar.recipes import plots
-from nextbar.recipes.examples import Examples, Series
+from nextbar.recipes.datasets import Dataset, read_columns, read_one
+from nextbar.recipes.examples import Examples, MinMax, Series
 from nextbar.recipes.fitting import Lesson, Trainer, by_epoch
-from nextbar.recipes.inputs import read_columns, read_one, series_of
-from nextbar.recipes.model import Model
-from nextbar.recipes.network import Network
+from nextbar.recipes.hyperparameters import Linear, Run
+from nextbar.recipes.initialisers import keras
+from nextbar.recipes.model import Model, Network
 from nextbar.recipes.result import Result
-from nextbar.recipes.scaling import MinMax
 from nextbar.recipes.scoring import assess
-from nextbar.recipes.settings import Linear, Run
-from nextbar.recipes.weights import Weights, keras
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import count
 
-DESIGN = Architecture(1, 1, layers=0)  # its weights are the slope, then the intercept
+_LINE = Architecture(1, 1, layers=0)  # its weights are the slope, then the intercept
 LABELS = {"sgd": "SGD", "adam": "Adam", "least_squares": "Least squares"}
 _SPREAD = 10.0  # of rescaled columns: the post's rates neither crawl nor diverge on it
-_PATH_POINTS = 1000
+_PATH_POINTS = 1000  # kept along the descent, at most
 
 
 @dataclass(frozen=True)
@@ -39,7 +36,7 @@ class Data:
     y: Floats
     labels: tuple[str, str] = ("x", "y")
     generated: bool = False
-    prices: Prices | None = None  # where x is the previous price
+    dated: Dataset | None = None  # where x is the previous price
 
 
 def read(source: Any, settings: Linear, reading: Mapping[str, Any]) -> Data:
@@ -64,38 +61,38 @@ def read(source: Any, settings: Linear, reading: Mapping[str, Any]) -> Data:
             x, y = read_columns(source, ("x", "y"), reading)
             return Data(x, y)
     try:
-        prices = read_one(source, {**reading, "column": settings.y} if settings.y else reading)
+        dated = read_one(source, {**reading, "column": settings.y} if settings.y else reading)
     except InputError as error:
         raise InputError(f"{error}\nFor plain columns of numbers, name them with --x and --y.") from error
-    (series,) = series_of(prices)
-    return Data(series.level[:-1], series.level[1:], ("the previous price", series.name), prices=prices)
+    (series,) = dated.series
+    return Data(series.level[:-1], series.level[1:], ("the previous price", series.name), dated=dated)
 
 
 def train(data: Data, settings: Linear, run: Run) -> Model:
     cutoff, known = None, len(data.x)
-    if data.prices:
-        examples = Examples(series_of(data.prices), None, 1)
+    if data.dated:
+        examples = Examples(data.dated.series, None, 1)
         cutoff = examples.cutoff(settings.test_ratio)
         known = len(examples.until(cutoff))
-    _check(data.x[:known], data.labels[0])
+    x, y = data.x[:known], data.y[:known]
+    _check(x, data.labels[0])
     rescaled = settings.rescale and not data.generated
-    of_x, of_y = (_standard(values[:known]) if rescaled else MinMax() for values in (data.x, data.y))
-    lesson = pairs(of_x.scale(data.x), of_y.scale(data.y), known)
+    x_scaler, y_scaler = (_standardiser(values) if rescaled else MinMax() for values in (x, y))
+    lesson = pairs(x_scaler.scale(data.x), y_scaler.scale(data.y), known)
 
-    logbook, networks, curves, lines = TensorBoardLogger(run.tensorboard, "linear"), {}, {}, {}
+    logs, networks, curves, lines = TensorBoardLogger(run.tensorboard, "linear"), {}, {}, {}
     for rule in ("sgd", "adam") if settings.optimizer == "both" else (settings.optimizer,):
-        own = trainer(settings, rule, lesson, run.device)
-        path = _Path(own.steps)
-        (fit,) = own.fit(replace(lesson, name=rule, observers=[path]), logbook=logbook)
+        trainer = make_trainer(settings, rule, lesson, run.device)
+        path = _Trajectory(trainer.steps)
+        (fit,) = trainer.fit(replace(lesson, name=rule, observers=[path]), logger=logs)
         steps, slopes, intercepts = np.array(path.points).T
-        slopes = slopes * (of_y.high - of_y.low) / (of_x.high - of_x.low)
-        intercepts = of_y.restore(intercepts, intercepts) - slopes * of_x.low
+        slopes = slopes * y_scaler.span / x_scaler.span
+        intercepts = y_scaler.restore(intercepts, intercepts) - slopes * x_scaler.low
         epoch = lesson.epoch_steps(settings.batch_size)
         curves[rule] = np.array([steps / epoch, slopes, intercepts])
-        curves[f"{rule}_loss"] = by_epoch(fit.losses, own.steps // epoch) * (of_y.high - of_y.low) ** 2
+        curves[f"{rule}_loss"] = by_epoch(fit.losses, trainer.steps // epoch) * y_scaler.span**2
         lines[rule] = {"slope": slopes[-1], "intercept": intercepts[-1]}
-        networks[rule] = Network(DESIGN, np.array([slopes[-1], intercepts[-1]], np.float32), MinMax(), 1)
-    x, y = data.x[:known], data.y[:known]
+        networks[rule] = Network(_LINE, np.array([slopes[-1], intercepts[-1]], np.float32), MinMax(), 1)
     slope = np.cov(x, y)[0, 1] / x.var(ddof=1)
     lines["least_squares"] = {"slope": slope, "intercept": y.mean() - slope * x.mean()}
     return Model("linear", settings, networks, cutoff, {"training_points": known, "lines": lines}, curves)
@@ -109,10 +106,10 @@ def pairs(x: Floats, y: Floats, known: int) -> Lesson:
     return Lesson(examples, np.arange(known), np.arange(known, len(x)))
 
 
-def trainer(settings: Linear, rule: str, lesson: Lesson, device: str = "auto") -> Trainer:
+def make_trainer(settings: Linear, rule: str, lesson: Lesson, device: str = "auto") -> Trainer:
     rate, epochs = getattr(settings, f"{rule}_learning_rate"), getattr(settings, f"{rule}_epochs")
     return Trainer(
-        DESIGN,
+        _LINE,
         rule,
         rate,
         settings.batch_size,
@@ -124,7 +121,7 @@ def trainer(settings: Linear, rule: str, lesson: Lesson, device: str = "auto") -
 
 
 def present(model: Model, data: Data, run: Run) -> Result:
-    if (model.cutoff is None) != (data.prices is None):
+    if (model.cutoff is None) != (data.dated is None):
         kind = "plain points" if model.cutoff is None else "prices"
         raise InputError(f"this line was fitted to {kind}.\nGive it the same kind of data, or train again.")
     _check(data.x, data.labels[0])
@@ -132,24 +129,22 @@ def present(model: Model, data: Data, run: Run) -> Result:
     for name, line in model.facts["lines"].items():
         errors = line["intercept"] + line["slope"] * data.x - data.y
         lines[name] = line | {"mse": np.mean(errors**2), "mae": np.mean(np.abs(errors))}
-    chosen, assessment = list(model.networks)[-1], None
-    if data.prices:
-        assessment = assess(model, chosen, {"recipe": chosen}, data.prices, series_of(data.prices), run)
+    chosen = list(model.networks)[-1]
+    assessment = assess(model, data.dated, run, chosen) if data.dated else None
 
     def draw() -> dict[str, Any]:
         named = {LABELS[name]: line for name, line in lines.items()}
         paths = {LABELS[rule]: model.curves[rule] for rule in model.networks}
+        losses = {LABELS[rule]: model.curves[f"{rule}_loss"] for rule in model.networks}
         figures = {
             "path": plots.descent(paths, lines["least_squares"]),
             "fit": plots.lines_through(data.x, data.y, named, data.labels),
-            "loss": plots.losses(
-                {LABELS[rule]: model.curves[f"{rule}_loss"] for rule in model.networks}, "Epoch"
-            ),
+            "loss": plots.losses(losses, "Epoch"),
         }
-        if assessment and data.prices:
-            (series,) = series_of(data.prices)
+        if assessment and data.dated:
+            (series,) = data.dated.series
             figures["test"] = plots.test_prices(assessment, series.name)
-            figures["forecast"] = plots.forecast(assessment, series, data.prices.timezone)
+            figures["forecast"] = plots.forecast(assessment, series)
         return figures
 
     table = pd.DataFrame([[LABELS[name], *line.values()] for name, line in lines.items()])
@@ -159,7 +154,7 @@ def present(model: Model, data: Data, run: Run) -> Result:
     return Result(model, subject, assessment, draw, {title: table}, lines[chosen] | {"lines": lines})
 
 
-class _Path:
+class _Trajectory:
     """The step, slope and intercept along the way: often at first, when the slope moves fastest."""
 
     def __init__(self, steps: int) -> None:
@@ -171,11 +166,11 @@ class _Path:
             self.points.append([step.taken, *step.population.members()[0].tolist()])
 
 
-def _normal_slope(design: Architecture, stream: np.random.Generator) -> Weights:
+def _normal_slope(architecture: Architecture, stream: np.random.Generator) -> Weights:
     return np.array([stream.normal(), 0], np.float32)
 
 
-def _standard(values: Floats) -> MinMax:
+def _standardiser(values: Floats) -> MinMax:
     mean = float(values.mean())
     return MinMax(mean, mean + (float(values.std()) / _SPREAD or max(1.0, abs(mean))))
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,14 @@ from nextbar.support.phrases import count, some
 
 logger = logging.getLogger(__name__)
 
-_HEADER_ROWS = 30
+_HEADER_ROWS = 30  # searched for the columns' names
 _FOR_ANY_TABLE = {"decimal", "sheet", "encoding"}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    prices: Prices
+    series: list[Series]
 
 
 def read_series(source: Any, **options: Any) -> list[Series]:
@@ -36,14 +43,14 @@ def series_of(prices: Prices) -> list[Series]:
     return [Series.of(history) for history in prices.histories]
 
 
-def read_one(source: Any, reading: Mapping[str, Any]) -> Prices:
+def read_one(source: Any, reading: Mapping[str, Any]) -> Dataset:
     prices = load_prices(source, dict(reading))
     if len(prices.bars) > 1:
         raise InputError(
             f"this recipe takes one series, and there are {len(prices.bars):,}.\n"
             f"Choose with --series: {some(list(prices.bars), most=12)}."
         )
-    return prices
+    return Dataset(prices, series_of(prices))
 
 
 def read_again(table: pd.DataFrame, reading: Mapping[str, Any]) -> Prices:
