@@ -72,7 +72,7 @@ def visit(browser):
     def open_page(path, width=1280):
         page = context.new_page()
         page.set_viewport_size({"width": width, "height": 800})
-        page.on("console", lambda own: own.type in ("error", "warning") and faults.append(own.text))
+        page.on("console", lambda entry: entry.type in ("error", "warning") and faults.append(entry.text))
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.on("request", lambda request: request.url == path.as_uri() or faults.append(request.url))

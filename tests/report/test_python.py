@@ -13,15 +13,17 @@ from .samples import NAMES, QUICK, candles
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.py"))
 
 
-def test_utilsforecast_finds_the_backtests_own_scores(model):
+def test_utilsforecast_finds_the_backtests_series_scores(model):
     result = model.evidence
     table, rows = result.to_utilsforecast(), result.predictions
     scored = evaluate(table.drop(columns="cutoff"), [mae, coverage], level=[80]).set_index("metric")
-    for name, own in rows.groupby("model"):
+    for name, forecasts in rows.groupby("model"):
         scores = result.scores[result.scores["model"] == name]
         held = np.average(scores["coverage_80"], weights=scores["forecasts"])
         assert scored.loc["coverage_level80", name] == pytest.approx(held)
-        assert scored.loc["mae", name] == pytest.approx((own["q0.5"] - own["actual"]).abs().mean())
+        assert scored.loc["mae", name] == pytest.approx(
+            (forecasts["q0.5"] - forecasts["actual"]).abs().mean()
+        )
     assert len(evaluate(table, [mae])) == rows["origin"].nunique()
 
 
@@ -57,8 +59,8 @@ def test_plotting_an_unknown_series_names_the_known_ones(model):
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
 def test_the_examples_run(example, tmp_path, monkeypatch, capsys):
     forecaster, backtest = nextbar.Forecaster, nextbar.backtest
-    monkeypatch.setattr(nextbar, "Forecaster", lambda **own: forecaster(**QUICK | own))
-    monkeypatch.setattr(nextbar, "backtest", lambda prices, **own: backtest(prices, **QUICK | own))
+    monkeypatch.setattr(nextbar, "Forecaster", lambda **given: forecaster(**QUICK | given))
+    monkeypatch.setattr(nextbar, "backtest", lambda prices, **given: backtest(prices, **QUICK | given))
     monkeypatch.chdir(tmp_path)
     runpy.run_path(example)
     assert "Can its ranges be trusted?" in capsys.readouterr().out

@@ -166,7 +166,7 @@ class Backtest(TargetBacktest):
         return f"<Backtest of {some(sorted(self.run.losses))}: {scope}>\n{self.verdict}"
 
     def _repr_html_(self) -> str:
-        from nextbar.report.html.notebook import backtest_cell
+        from nextbar.report.html.notebook_cell import backtest_cell
 
         return backtest_cell(self.job.prices, self.overall, self.run.losses, self.verdict)
 

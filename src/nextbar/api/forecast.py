@@ -14,6 +14,7 @@ from nextbar.api.nixtla import wide_table
 from nextbar.data.history import stamped
 from nextbar.data.parse.sources import input_files
 from nextbar.data.prices import Prices
+from nextbar.evaluate.verdict import Verdict
 from nextbar.features.asset import Asset
 from nextbar.features.groups.covariates import amounts
 from nextbar.features.inputs import InputSet
@@ -117,9 +118,10 @@ class Forecast:
         return f"<Forecast of {some(list(self.assets))}: {count(horizon, 'bar')} ahead>\n{rows}"
 
     def _repr_html_(self) -> str:
-        from nextbar.report.html.notebook import forecast_cell
+        from nextbar.report.html.notebook_cell import forecast_cell
 
-        return forecast_cell(self.prices, self.assets, self.table, self.steps, self.summary)
+        verdict = Verdict.from_json(self.summary["verdict"])
+        return forecast_cell(self.prices, self.assets, self.table, self.steps, verdict)
 
     def to_utilsforecast(self) -> pd.DataFrame:
         """`unique_id, ds, cutoff`, the median as `nextbar`, and ranges such as `nextbar-lo-80`."""

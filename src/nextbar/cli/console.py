@@ -49,6 +49,10 @@ def notes_shown() -> Iterator[None]:
         logger.setLevel(logging.NOTSET)
 
 
+def say(message: str) -> None:
+    messages.print(plain(message), soft_wrap=True)
+
+
 def show_error(error: Exception | str) -> None:
     indented = str(error).replace("\n", "\n       ")
     messages.print(plain("error: ", "bold red") + plain(indented), soft_wrap=True)

@@ -32,7 +32,7 @@ def with_flags(*kinds: Any) -> Callable[[Callable[..., None]], Callable[..., Non
     """
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
+        declared = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
         added = [_parameter(field) for kind in kinds for field in _fields(kind)]
         optional = {parameter.name for parameter in added}
 
@@ -40,8 +40,8 @@ def with_flags(*kinds: Any) -> Callable[[Callable[..., None]], Callable[..., Non
         def run(**values: Any) -> None:
             command(**{k: v for k, v in values.items() if k not in optional or v not in (None, [])})
 
-        run.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + added}
+        run.__signature__ = inspect.Signature(declared + added)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in declared + added}
         return run
 
     return decorate

@@ -6,14 +6,11 @@ import sys
 
 import typer
 
-from nextbar.cli.audit import audit
-from nextbar.cli.compare import compare
 from nextbar.cli.console import guarded_streams, notes_shown, show_error
-from nextbar.cli.evidence import score, trade
-from nextbar.cli.fetch import fetch
-from nextbar.cli.forecast import backtest, demo, forecast, predict, train
-from nextbar.cli.inspect import inspect
+from nextbar.cli.data_commands import fetch, inspect
+from nextbar.cli.forecast_commands import backtest, demo, forecast, predict, train
 from nextbar.cli.recipe import recipes
+from nextbar.cli.tool_commands import audit, compare, score, trade
 from nextbar.report.command import invoked_with
 from nextbar.support.errors import InputError
 

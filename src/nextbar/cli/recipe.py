@@ -151,7 +151,7 @@ def _run(
 
 
 def _show(result: "Result") -> None:
-    from nextbar.report.html.recipe_page import terminal_table
+    from nextbar.report.terminal.renderables import terminal_table
 
     tables = dict(result.shown_tables)
     if result.forecast is not None:

@@ -1,10 +1,17 @@
 """Names and sentences for readers who have not seen the code."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
+from nextbar.data.prices import Prices
 from nextbar.evaluate.importance import Importance
 from nextbar.evaluate.significance import SIGNIFICANCE
+from nextbar.features.groups.view import InputKind, InputName
+from nextbar.report.command import without_folders
+from nextbar.report.formatting import chance_as_text
 from nextbar.support.phrases import count, some
 from nextbar.targets.losses import ForecastLosses
 
@@ -31,27 +38,31 @@ _INPUTS = {
     "phases": "Market phase",
 }
 _PERIODS = {"weekly": "week", "monthly": "month", "quarterly": "quarter", "yearly": "year"}
+_MOST_NOTES = 40
 
 
 def model_name(name: str) -> str:
     return _MODELS.get(name, name.replace("_", " ").capitalize())
 
 
-def input_name(group: str) -> str:
-    """A group that the user added is named by its kind, a space, and the user's own name."""
-    return _INPUTS.get(group) or group.partition(" ")[2] or group.capitalize()
+def input_name(group: InputName) -> str:
+    return _INPUTS.get(group.name, group.name.capitalize()) if group.kind == InputKind.GROUP else group.name
 
 
 def span(step: int, unit: str) -> str:
     return count(step, _PERIODS.get(unit, "bar"))
 
 
-def returns_sentence(own: ForecastLosses) -> str:
-    predicted, actual = own.median[0], own.outcome
-    if len(own) < 3 or not np.ptp(predicted) or not np.ptp(actual):
+def likely_phase(name: str, turbulent: float) -> str:
+    return f"{name} ({chance_as_text(max(turbulent, 1 - turbulent))} likely)"
+
+
+def returns_sentence(losses: ForecastLosses) -> str:
+    predicted, actual = losses.median[0], losses.outcome
+    if len(losses) < 3 or not np.ptp(predicted) or not np.ptp(actual):
         return ""
     correlation = pd.DataFrame(np.column_stack([predicted, actual])).corr("spearman").iloc[0, 1]
-    return f"Over {count(len(own), 'forecast')}, the rank correlation of the two is {correlation:z.2f}."
+    return f"Over {count(len(losses), 'forecast')}, the rank correlation of the two is {correlation:z.2f}."
 
 
 def importance_sentence(importance: Importance) -> str:
@@ -68,3 +79,29 @@ def importance_sentence(importance: Importance) -> str:
     findings = {"Clearly helped": clear[clear["rise"] > 0], "Clearly hurt": clear[clear["rise"] < 0]}
     sentences = [f"{finding}: {named(rows)}." for finding, rows in findings.items() if len(rows)]
     return " ".join(sentences + ["The other differences are within noise."] * (len(clear) < len(table)))
+
+
+def data_notes(prices: Prices, printed: Sequence[str]) -> list[str]:
+    """What was done to the data: the notes that every command prints, then what only `inspect` does."""
+    notes = [*dict.fromkeys([*prices.remarks, *printed]), *_routine_notes(prices)]
+    if rest := len(notes[_MOST_NOTES:]):
+        notes[_MOST_NOTES:] = [f"nextbar inspect lists {rest:,} more."]
+    sources = {*prices.request[0], *(bars.source for bars in prices.bars.values())}
+    # Longest first, since a folder's path begins those of its files.
+    for path in sorted(sources, key=len, reverse=True):
+        notes = [note.replace(path, without_folders(path)) for note in notes]
+    return notes
+
+
+def _routine_notes(prices: Prices) -> list[str]:
+    groups, told = defaultdict(list), {finding.reason for finding in prices.findings if not finding.routine}
+    for finding in prices.findings:
+        if finding.routine:
+            groups[finding.action, finding.reason].append(finding)
+    sentences = []
+    for (action, reason), found in groups.items():
+        noun = "other " * (reason in told) + ("bar" if found[0].places.dtype.kind == "M" else "row")
+        size = count(sum(len(finding.places) for finding in found), noun)
+        where = some(list(dict.fromkeys(finding.subject for finding in found)))
+        sentences.append(f"{action.capitalize()} {size} with {reason}, in {where}.")
+    return sentences

@@ -7,58 +7,42 @@ import pandas as pd
 
 from nextbar.evaluate.significance import SIGNIFICANCE
 from nextbar.features.trailing import Floats
-from nextbar.report.charts.price_charts import MOST_POINTS, spaced, time_axis, time_labels
-from nextbar.report.charts.theme import BLUE, GREY, PALETTE, Figure, Trace, label, line, rounded
+from nextbar.report.charts import theme
+from nextbar.report.charts.theme import BLUE, GREY, PALETTE, Figure, axis, figure, line, rounded, spaced
+from nextbar.report.formatting import time_labels
 from nextbar.report.wording import input_name, model_name
 
 _COLOURS = dict(zip(("random_walk", "garch", "linear", "ets", "theta"), PALETTE, strict=False))
-_MAIN_RIVALS = ("random_walk", "garch")
-_MOST_CURVES, _CURVE_POINTS = 6, 25
+_MAIN_BASELINES = ("random_walk", "garch")
+_MOST_CURVES, _CURVE_POINTS = 6, 25  # of the training chart
 
 
 def advantage_chart(advantage: pd.DataFrame, unit: str, timezone: str | None) -> Figure:
     """From one step's rows of the advantage table."""
     data = []
-    for name, own in advantage.groupby("baseline", sort=False):
-        shown = own.iloc[spaced(len(own), MOST_POINTS)]
-        times = time_labels(shown["origin"].to_numpy(), timezone)
-        width = 2 if name in _MAIN_RIVALS else 1
-        data.append(
-            line(
-                times, rounded(shown["advantage"], 3), model_name(name), _COLOURS.get(name, GREY), width=width
-            )
-        )
-    saved = {"title": {"text": "Loss saved so far"}, "tickformat": ".1~%", "hoverformat": "+.2%"}
-    return {"data": data, "layout": {"xaxis": time_axis(unit), "yaxis": saved, "hovermode": "x unified"}}
+    for name, rows in advantage.groupby("baseline", sort=False):
+        shown = rows.iloc[spaced(len(rows), theme.MOST_POINTS)]
+        times, saved = time_labels(shown["origin"].to_numpy(), timezone), rounded(shown["advantage"], 3)
+        width = 2 if name in _MAIN_BASELINES else 1
+        data.append(line(times, saved, model_name(name), _COLOURS.get(name, GREY), width=width))
+    up = axis("Loss saved so far", tickformat=".1~%", hoverformat="+.2%")
+    return figure(data, xaxis=theme.time_axis(unit), yaxis=up, hovermode=theme.UNIFIED)
 
 
 def calibration_chart(calibration: pd.DataFrame) -> Figure:
     """From one step's rows of the calibration table. The gap is drawn, since it is too small to see on a diagonal."""
-    data: list[Trace] = []
-    for name, own in calibration.groupby("model", sort=False):
-        if name in ("nextbar", *_MAIN_RIVALS):
-            gap = rounded(100 * (own["share"] - own["level"]), 2)
-            trace = line(own["level"].tolist(), gap, model_name(name), _COLOURS.get(name, BLUE), width=1)
-            data.append(
-                trace | {"mode": "lines+markers", "line": {"color": BLUE, "width": 2}}
-                if name == "nextbar"
-                else trace
-            )
+    data = []
+    for name, rows in calibration.groupby("model", sort=False):
+        if name in ("nextbar", *_MAIN_BASELINES):
+            gap = rounded(100 * (rows["share"] - rows["level"]), 2)
+            trace = line(rows["level"].tolist(), gap, model_name(name), _COLOURS.get(name, BLUE), width=1)
+            if name == "nextbar":
+                trace |= {"mode": "lines+markers", "line": {"color": BLUE, "width": 2}}
+            data.append(trace)
     reach = max(5, 1.1 * max(abs(gap) for trace in data for gap in trace["y"]))
-    layout = {
-        "xaxis": {
-            "title": {"text": "Share of outcomes promised below"},
-            "tickformat": ".1~%",
-            "zeroline": False,
-        },
-        "yaxis": {
-            "title": {"text": "Found minus promised, points"},
-            "range": [-reach, reach],
-            "hoverformat": "+.1f",
-        },
-        "hovermode": "x unified",
-    }
-    return {"data": data, "layout": layout}
+    across = axis("Share of outcomes promised below", tickformat=".1~%", zeroline=False)
+    up = axis("Found minus promised, points", range=[-reach, reach], hoverformat="+.1f")
+    return figure(data, xaxis=across, yaxis=up, hovermode=theme.UNIFIED)
 
 
 def inputs_chart(importance: pd.DataFrame) -> Figure:
@@ -66,18 +50,14 @@ def inputs_chart(importance: pd.DataFrame) -> Figure:
         "type": "bar",
         "orientation": "h",
         "x": rounded(importance["rise"]),
-        "y": [label(input_name(group)) for group in importance["group"]],
-        "error_x": {"array": rounded(importance["margin"]), "color": "#52606d", "thickness": 1, "width": 3},
+        "y": [theme.label(input_name(group)) for group in importance["group"]],
+        "error_x": {"array": rounded(importance["margin"]), "color": theme.SLATE, "thickness": 1, "width": 3},
         "marker": {"color": [BLUE if p < SIGNIFICANCE else "#c5cdd6" for p in importance["p"]]},
         "hovertemplate": "%{x:+.2%}<extra></extra>",
     }
-    layout = {
-        "xaxis": {"title": {"text": "Change in loss without it"}, "tickformat": ".2~%", "showgrid": True},
-        "yaxis": {"type": "category", "autorange": "reversed", "dtick": 1, "ticklabelstandoff": 6},
-        "height": max(300, 80 + 22 * len(importance)),
-        "bargap": 0.4,
-    }
-    return {"data": [bars], "layout": layout}
+    across = axis("Change in loss without it", tickformat=".2~%", showgrid=True)
+    up = {"type": "category", "autorange": "reversed", "dtick": 1, "ticklabelstandoff": 6}
+    return figure([bars], xaxis=across, yaxis=up, height=max(300, 80 + 22 * len(importance)), bargap=0.4)
 
 
 def training_chart(training: Mapping[str, Floats]) -> Figure:
@@ -90,5 +70,4 @@ def training_chart(training: Mapping[str, Floats]) -> Figure:
         ends = np.cumsum([len(piece) for piece in pieces]).tolist()
         means = rounded([piece.mean() for piece in pieces], 3)
         data.append(line(ends, means, dates[place], f"rgba(21, 101, 168, {opacity:.2f})"))
-    axes = {"xaxis": {"title": {"text": "Training step"}}, "yaxis": {"title": {"text": "Training loss"}}}
-    return {"data": data, "layout": axes | {"showlegend": True}}
+    return figure(data, xaxis=axis("Training step"), yaxis=axis("Training loss"), showlegend=True)

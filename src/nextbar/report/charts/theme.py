@@ -4,14 +4,19 @@ import html
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 INK, GREY, BLUE, ORANGE, GREEN = "#1f2933", "#8d98a5", "#1565a8", "#d9650f", "#12886a"
+SLATE = "#52606d"  # of text and outlines
 PALETTE = (ORANGE, GREEN, "#c2699d", "#7a5195", "#b8860b", "#56b4e9")
 FONT = 'system-ui, -apple-system, "Segoe UI", Roboto, "Helvetica Neue", Arial, sans-serif'
 
 Trace = dict[str, Any]
 Figure = dict[str, Any]  # `data` and `layout`
+
+MOST_POINTS = 500  # on a line over a whole history
+UNIFIED = "x unified"  # one hover box for all the traces
+BAR_AXIS = {"type": "category", "nticks": 7, "tickangle": 0}  # a place for each bar, and none for weekends
 
 _AXIS = {
     "gridcolor": "#edf0f3",
@@ -25,7 +30,7 @@ _AXIS = {
 }
 TEMPLATE = {
     "layout": {
-        "font": {"family": FONT, "size": 12, "color": "#52606d"},
+        "font": {"family": FONT, "size": 12, "color": SLATE},
         "title": {"x": 0, "xref": "paper", "font": {"size": 16, "color": INK}},
         "paper_bgcolor": "white",
         "plot_bgcolor": "white",
@@ -57,6 +62,23 @@ def rounded(values: ArrayLike, digits: int = 4) -> list[Any]:
     return (numbers if known.all() else np.where(known, numbers.astype(object), np.array(None))).tolist()
 
 
+def spaced(size: int, most: int) -> NDArray[np.int64]:
+    """Evenly spread places, with the first and the last."""
+    return np.linspace(0, size - 1, min(size, most)).round().astype(np.int64)
+
+
+def figure(traces: list[Trace], **layout: Any) -> Figure:
+    return {"data": traces, "layout": layout}
+
+
+def axis(title: str, **options: Any) -> dict[str, Any]:
+    return {"title": {"text": title}, **options}
+
+
+def time_axis(unit: str) -> dict[str, Any]:
+    return BAR_AXIS if unit == "intraday" else {"type": "date"}
+
+
 def line(x: Any, y: Any, name: str, colour: str, dash: str = "solid", width: float = 1.6) -> Trace:
     style = {"color": colour, "width": width, "dash": dash}
     return {"x": x, "y": y, "name": label(name), "mode": "lines", "line": style}
@@ -76,8 +98,8 @@ def band(x: Any, low: Any, high: Any, name: str, opacity: float = 0.15) -> list[
     ]
 
 
-def as_plotly(figure: Figure, title: str) -> Any:
+def as_plotly(chart: Figure, title: str) -> Any:
     import plotly.graph_objects as go
 
-    own = {"template": TEMPLATE, "title": {"text": label(title)}, "height": 440}
-    return go.Figure(figure["data"], figure["layout"] | own)
+    style = {"template": TEMPLATE, "title": {"text": label(title)}, "height": 440}
+    return go.Figure(chart["data"], chart["layout"] | style)

@@ -13,8 +13,8 @@ from nextbar.evaluate.verdict import Verdict
 from nextbar.features.asset import Asset
 from nextbar.features.trailing import Floats
 from nextbar.pipeline.walk_forward import Fit
-from nextbar.report.charts.price_charts import time_labels
 from nextbar.report.command import command_line
+from nextbar.report.formatting import time_labels
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import some
 from nextbar.support.serialise import from_records

@@ -7,18 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nextbar.features.phases import Phases
 from nextbar.report import wording
-from nextbar.report.charts import evidence_charts
-from nextbar.report.charts import price_charts as charts
-from nextbar.report.html import sheets
+from nextbar.report.charts import evidence_charts, price_charts
+from nextbar.report.charts.theme import MOST_POINTS, spaced
+from nextbar.report.formatting import time_labels
+from nextbar.report.html import page_tables as tables
 from nextbar.report.html.contents import Contents
-from nextbar.report.html.data_notes import data_notes
-from nextbar.report.html.shell import packed, render, templates
-from nextbar.report.html.target_sheets import target_sheets
-from nextbar.report.terminal.answers import chance_as_text
+from nextbar.report.html.rendering import packed, render, templates
+from nextbar.report.table_cells import Cells
 
-MOST_CHARTED, MOST_LISTED, MOST_STEPS = 100, 2000, 4
+MOST_CHARTED, MOST_LISTED = 100, 2000  # series
+MOST_STEPS = 4
 
 Slots = dict[str, Any]  # each is HTML, a figure, or a dict of those by step
 
@@ -28,7 +27,7 @@ def render_page(contents: Contents) -> str:
 
 
 def few_steps(steps: Sequence[int]) -> list[int]:
-    return [steps[place] for place in charts.spaced(len(steps), MOST_STEPS)]
+    return [steps[place] for place in spaced(len(steps), MOST_STEPS)]
 
 
 class _Page:
@@ -47,12 +46,14 @@ class _Page:
         contents, shared = self.contents, self._shared()
         series = [self._forecast(name) | self._evidence(name) for name in self.charted]
         times = [asset.history.time for asset in contents.assets.values()]
+        tested = [losses.time for losses, _ in self.record.series.values()] if self.record else []
+        limits = {"latest": price_charts.MOST_PAST_FORECASTS, "dots": price_charts.MOST_DOTS}
         return render(
             "report.html",
             {"shared": shared, "series": series},
             contents=contents,
             first=shared | series[0],
-            slots={*shared, *(slot for own in series for slot in own)},
+            slots=set(shared).union(*series),
             names=self.names,
             charted=self.charted,
             overview=self._overview(),
@@ -60,12 +61,10 @@ class _Page:
             left_out_steps=contents.overall["step"].nunique() - len(self.scored),
             horizon=wording.span(self.horizon, self.unit),
             period=self._period(times),
-            tested=self._period([own.time for own, _ in self.record.series.values()])
-            if self.record
-            else None,
+            tested=self._period(tested) if tested else None,
             bars=sum(map(len, times)),
-            notes=data_notes(contents.prices, contents.notes),
-            limits={"latest": charts.LATEST, "dots": charts.MOST_DOTS, "points": charts.MOST_POINTS},
+            notes=wording.data_notes(contents.prices, contents.notes),
+            limits=limits | {"points": MOST_POINTS},
             span=lambda step: wording.span(step, self.unit),
         )
 
@@ -75,18 +74,18 @@ class _Page:
         if contents.training:
             slots["training"] = evidence_charts.training_chart(contents.training)
         if len(contents.target_scores):
-            slots["target_scores"] = self.parts.table(
-                sheets.target_score_sheet(contents.target_scores, self.unit)
-            )
+            scores = tables.target_score_table(contents.target_scores, self.unit)
+            slots["target_scores"] = self.parts.table(scores)
         for step in self.scored:
-            slots["scores"][step] = self.parts.table(sheets.model_sheet(_at(contents.overall, step)))
+            models = tables.model_table(_at(contents.overall, step))
+            slots["scores"][step] = self.parts.table(models, strong=[0])
             if record:
                 advantage = evidence_charts.advantage_chart(_at(record.advantage, step), self.unit, self.zone)
                 slots["advantage"][step] = packed(advantage)
                 slots["calibration"][step] = evidence_charts.calibration_chart(_at(record.calibration, step))
                 rows = _at(record.by_phase[record.by_phase["model"] == "nextbar"], step)
                 phases = {"Phase when made": [phase.capitalize() for phase in rows["phase"]]}
-                slots["by_phase"][step] = self.parts.table(sheets.score_sheet(rows, phases))
+                slots["by_phase"][step] = self.parts.table(tables.score_table(rows, phases))
         if record and record.importance:
             slots["inputs"] = evidence_charts.inputs_chart(record.importance.table)
             slots["inputs_finding"] = self.parts.text(wording.importance_sentence(record.importance))
@@ -94,29 +93,28 @@ class _Page:
 
     def _forecast(self, name: str) -> Slots:
         asset, slots = self.contents.assets[name], {"name": self.parts.text(name)}
-        if chart := charts.phase_chart(asset, self.zone):
-            phases = Phases.of(asset)
-            chance = chance_as_text(max(phases.turbulent[-1], 1 - phases.turbulent[-1]))
-            now = f"At its last bar, {name} was {phases.names[-1]} ({chance} likely)."
-            slots |= {"phases": packed(chart), "phase_now": self.parts.text(now)}
+        if chart := price_charts.phase_chart(asset, self.zone):
+            now = wording.likely_phase(asset.phases.names[-1], asset.phases.turbulent[-1])
+            slots["phases"] = packed(chart)
+            slots["phase_now"] = self.parts.text(f"At its last bar, {name} was {now}.")
         if not (ahead := self.ahead):
             return slots
         rows = np.flatnonzero(ahead.table["series"] == name)
-        own, few = ahead.table.iloc[rows], rows[np.array(self.coming) - 1]
-        numbers = sheets.forecast_sheet(ahead.table.iloc[few], self.unit)
-        origin = charts.time_labels(asset.history.time[-1:], self.zone)[0]
+        few = rows[np.array(self.coming) - 1]
+        cells = tables.forecast_table(ahead.table.iloc[few], self.unit)
+        origin = time_labels(asset.history.time[-1:], self.zone)[0]
         slots |= {
-            "fan": packed(charts.fan_chart(asset, own, self.zone)),
-            "headline": self.parts.headline(numbers.cells, origin, name in ahead.unseen),
-            "numbers": self.parts.table(sheets.Sheet({**numbers.cells, "Last": []}, numbers.words)),
+            "fan": packed(price_charts.fan_chart(asset, ahead.table.iloc[rows], self.zone)),
+            "headline": self.parts.headline(cells, origin, name in ahead.unseen),
+            "numbers": self.parts.table(cells | {"Last": []}, words=2),
         }
-        if (risk := sheets.risk_sheet(ahead.risk.iloc[few], self.unit)).cells:
+        if risk := tables.risk_table(ahead.risk.iloc[few], self.unit):
             slots["risk"] = self.parts.table(risk)
         if ahead.scenario is not None:
-            scenario = sheets.scenario_sheet(ahead.table.iloc[few], ahead.scenario.iloc[few], self.unit)
+            scenario = tables.scenario_table(ahead.table.iloc[few], ahead.scenario.iloc[few], self.unit)
             slots["scenario"] = self.parts.table(scenario)
         if ahead.targets:
-            slots["targets"] = self.parts.titled_tables(target_sheets(ahead.targets, name, self.unit))
+            slots["targets"] = self.parts.titled_tables(tables.target_tables(ahead.targets, name, self.unit))
         return slots
 
     def _evidence(self, name: str) -> Slots:
@@ -124,30 +122,30 @@ class _Page:
             return {}
         if self.ahead and name in self.ahead.unseen:  # it only shares a tested series' name
             return {}
-        ledger, asset = self.record.series[name]
+        all_steps, asset = self.record.series[name]
         slots: Slots = defaultdict(dict)
         for step in self.scored:
-            if len(own := ledger.at(step)):
-                slots["past"][step] = packed(charts.past_chart(own, asset, self.zone))
-                slots["returns"][step] = charts.returns_chart(own)
-                slots["correlation"][step] = self.parts.text(wording.returns_sentence(own))
+            if len(losses := all_steps.at(step)):
+                slots["past"][step] = packed(price_charts.past_chart(losses, asset, self.zone))
+                slots["returns"][step] = price_charts.returns_chart(losses)
+                slots["correlation"][step] = self.parts.text(wording.returns_sentence(losses))
         if len(self.record.series) > 1:
             rows = self.scores[(self.scores["series"] == name) & self.scores["step"].isin(self.scored)]
-            steps = {"Ahead": [wording.span(step, self.unit) for step in rows["step"]]}
-            slots["own_scores"] = self.parts.table(sheets.score_sheet(rows, steps))
+            scores = tables.score_table(rows, tables.step_cells(rows, self.unit))
+            slots["series_scores"] = self.parts.table(scores)
         return slots
 
-    def _overview(self) -> sheets.Sheet | None:
+    def _overview(self) -> tuple[Cells, Cells] | None:
         if len(self.names) == 1:
             return None
         listed = list(dict.fromkeys([*self.charted, *self.names]))[:MOST_LISTED]
         ahead = _at(self.ahead.table, self.horizon) if self.ahead else None
         scores = None if self.scores is None else _at(self.scores, self.horizon)
-        return sheets.overview_sheet(listed, ahead, scores)
+        return tables.overview_table(listed, ahead, scores)
 
     def _period(self, times: Sequence[Any]) -> list[str]:
-        ends = np.array([min(own[0] for own in times), max(own[-1] for own in times)])
-        return charts.time_labels(ends, self.zone)
+        ends = np.array([min(series[0] for series in times), max(series[-1] for series in times)])
+        return time_labels(ends, self.zone)
 
 
 def _at(table: pd.DataFrame, step: int) -> pd.DataFrame:

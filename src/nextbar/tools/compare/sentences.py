@@ -8,7 +8,8 @@ from rich.console import Group
 
 from nextbar.evaluate.plausibility import Plausibility
 from nextbar.evaluate.significance import SIGNIFICANCE
-from nextbar.report.terminal.columns import Columns, number
+from nextbar.report.formatting import number
+from nextbar.report.terminal.renderables import Columns
 from nextbar.report.terminal.text import plain
 from nextbar.support.phrases import count, format_times, some
 from nextbar.tools.compare.ranking import BETTER, SAME, TOO_GOOD, UNKNOWN, WORSE, Ranking

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 import nextbar
-from nextbar.report.charts.price_charts import time_labels
 from nextbar.report.command import command_line, invoked_with
+from nextbar.report.formatting import time_labels
 from nextbar.report.html import page
 
-from .samples import NAMES, QUICK, candles, read_page
+from ..samples import NAMES, QUICK, candles, read_page
 
 
 def command_in(markup):
@@ -87,10 +87,10 @@ def test_a_saved_model_reports_the_evidence_that_it_kept(pooled, command, tmp_pa
     command("predict", tmp_path / "model.nextbar", tmp_path / "new.csv", "--out", tmp_path / "out")
     markup, views = read_page(tmp_path / "out/report.html")
     assert "when this saved model was trained" in markup
-    assert all(own.reason in html.unescape(markup) for own in pooled.evidence.verdict.answers)
+    assert all(answer.reason in html.unescape(markup) for answer in pooled.evidence.verdict.answers)
     assert f"{pooled.evidence.overall['vs_garch'][0]:.3f}" in views["shared"]["scores"]["1"]
     assert "Cumulative advantage" not in markup
-    assert ["not trained or tested" in own["headline"] for own in views["series"]] == [False, True]
+    assert ["not trained or tested" in slots["headline"] for slots in views["series"]] == [False, True]
 
 
 def test_past_forecasts_are_those_of_the_backtest(model, tmp_path):
@@ -129,9 +129,9 @@ def test_a_large_panel_says_what_it_left_out(pooled, tmp_path, monkeypatch):
     forecast.report(tmp_path / "first.html")
     markup, views = read_page(tmp_path / "first.html")
     assert "2 of the 3 series have charts" in markup
-    assert [own["name"] for own in views["series"]] == ["B", "C"]
+    assert [slots["name"] for slots in views["series"]] == ["B", "C"]
     forecast.report(tmp_path / "chosen.html", series="D")
-    assert [own["name"] for own in read_page(tmp_path / "chosen.html")[1]["series"]] == ["D"]
+    assert [slots["name"] for slots in read_page(tmp_path / "chosen.html")[1]["series"]] == ["D"]
     with pytest.raises(nextbar.InputError, match="no series 'E'"):
         forecast.report(tmp_path / "none.html", series="E")
     assert not (tmp_path / "none.html").exists()

@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nextbar.report.charts.theme import FONT, TEMPLATE, Figure
+from nextbar.report.table_cells import without_blank_columns
 from nextbar.support.phrases import count, some
 
 
@@ -21,17 +22,18 @@ def templates() -> Environment:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.globals |= {"count": count, "some": some, "font": FONT}
+    environment.globals |= {"count": count, "some": some, "font": FONT, "zip": zip}
+    environment.filters["without_blank_columns"] = without_blank_columns
     return environment
 
 
 def render(template: str, views: dict[str, Any], **values: Any) -> str:
     """`views` is what the page's script can put in the page's slots: see page.js."""
-    own = files("nextbar.report.html") / "templates"
+    folder = files("nextbar.report.html") / "templates"
     assets = {
         "plotly": files("plotly") / "package_data" / "plotly.min.js",
-        "script": own / "page.js",
-        "styles": own / "page.css",
+        "script": folder / "page.js",
+        "styles": folder / "page.css",
     }
     texts = {name: path.read_text(encoding="utf-8") for name, path in assets.items()}
     page = templates().get_template(template).render(data=views | {"theme": TEMPLATE}, **texts, **values)

@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from evaluate.samples import NORMAL, ledger_of, normal
 from rich.cells import cell_len
 from rich.console import Console
 
-from evaluate.samples import NORMAL, ledger_of, normal
 from nextbar.evaluate.tables import overall_table
-from nextbar.report.terminal.results import forecast_lines, score_lines
+from nextbar.report.terminal.evidence_text import score_lines
+from nextbar.report.terminal.forecast_text import forecast_lines
 from nextbar.settings import QUANTILE_COLUMNS
 
 

@@ -1,18 +1,21 @@
-"""Terminal tables that never wrap or cut a number: they give up their least needed columns instead."""
+"""Rich renderables. Unlike Rich's own table, `Columns` never wraps or cuts a number: it drops columns."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+import pandas as pd
+from rich import box
 from rich.cells import cell_len
-from rich.console import Console, ConsoleOptions
+from rich.console import Console, ConsoleOptions, Group
+from rich.table import Column, Table
 from rich.text import Text
 
+from nextbar.report.formatting import numbers
+from nextbar.report.table_cells import MEASURES, Cells, frame_cells, without_blank_columns
 from nextbar.report.terminal.text import plain
 
 _GAP = "  "
-_SHORTEST_NAME = 12
-_MOST_DIGITS = 9
+_SHORTEST_NAME = 12  # characters that a name keeps before any column is dropped
 
 
 @dataclass(frozen=True)
@@ -25,8 +28,7 @@ class Columns:
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
         columns = {
             heading: [plain(cell.replace("\n", " ")).plain for cell in (heading, *cells)]
-            for heading, cells in self.cells.items()
-            if any(cells)
+            for heading, cells in without_blank_columns(self.cells).items()
         }
         widths = {heading: max(map(cell_len, cells)) for heading, cells in columns.items()}
         full = widths.get(self.names, 0)
@@ -68,20 +70,23 @@ def _shortened(name: str, width: int) -> str:
     return shown + " " * (width - cell_len(shown))
 
 
-def prices_as_text(values: Sequence[float], spread: float = math.inf) -> list[str]:
-    """Prices of one series, all with the digits that show a difference of `spread`, and at least four."""
-    size = _exponent(max(map(abs, values)))
-    needed = size - _exponent(spread) + 2 if 0 < spread < math.inf else 0
-    digits = min(max(5 if 0 <= size < 7 else 4, needed), _MOST_DIGITS)
-    if -4 < size < 7:
-        return [f"{value:z,.{max(0, digits - 1 - size)}f}" for value in values]
-    return [f"{value / 10.0**size:z.{digits - 1}f}e{size}" for value in values]
+def section(title: str, table: Columns, legend: str = "") -> Group:
+    return Group(plain(title, "bold"), table, *([plain(legend, "dim")] if legend else []), "")
 
 
-def number(value: float, form: str) -> str:
-    """Blank where there is none."""
-    return format(value, form) if math.isfinite(value) else ""
+def terminal_table(title: str, table: pd.DataFrame) -> Table:
+    """Any table in full, such as a recipe's."""
+    cells = frame_cells(table)
+    columns = (
+        Column(plain(heading), justify="right" if place else "left", overflow="fold")
+        for place, heading in enumerate(cells)
+    )
+    shown = Table(*columns, title=plain(title, "bold"), title_justify="left", box=box.SIMPLE_HEAD)
+    for row in zip(*cells.values(), strict=True):
+        shown.add_row(*map(plain, row))
+    return shown
 
 
-def _exponent(value: float) -> int:
-    return math.floor(math.log10(value)) if 0 < value < math.inf else 0
+def measure_cells(rows: pd.DataFrame, *names: str) -> Cells:
+    """Those of these measures that the rows have, under their short headings."""
+    return {MEASURES[name].short: numbers(rows[name], MEASURES[name].form) for name in names if name in rows}

@@ -5,18 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
-from nextbar.cli.console import messages, progress_bars
+import nextbar
+from nextbar.cli.console import progress_bars, results, say
 from nextbar.cli.flags import AsJson, Config, Folder, Sources, with_flags
-from nextbar.cli.results import (
-    backtest_files,
-    check_out,
-    deliver_backtest,
-    deliver_forecast,
-    forecast_files,
-    show_evidence,
-)
+from nextbar.cli.results import backtest_files, check_out, forecast_files, print_json
 from nextbar.data.read_options import ReadOptions
-from nextbar.report.terminal.text import plain
 from nextbar.settings import Questions, Settings, make_settings
 from nextbar.support.options import take, validate
 
@@ -42,14 +35,18 @@ def backtest(
     sources: Sources, out: Folder = None, as_json: AsJson = False, config: Config = None, **options: Any
 ) -> None:
     """Forecast from every past bar, and score the models."""
-    import nextbar
-
     reading = take(ReadOptions, options)
     settings = make_settings(options, config)
     check_out(out, backtest_files(settings), sources, settings.covariates, settings.events)
     with progress_bars():
         result = nextbar.backtest(sources, config=config, **options, **reading)
-    deliver_backtest(result, out, as_json)
+        if out:
+            result.save(out)
+    if as_json:
+        print_json(result.summary, scores=result.scores)
+    else:
+        _print_evidence(result.summary)
+    _say_where(out)
 
 
 @with_flags(Settings, ReadOptions)
@@ -61,25 +58,21 @@ def train(
     **options: Any,
 ) -> None:
     """Backtest and fit, and save the model for `predict`."""
-    from nextbar import Forecaster
     from nextbar.support.ownership import MODEL
     from nextbar.support.writing import check_file
 
     check_file(out, MODEL)
     reading = take(ReadOptions, options)
     with progress_bars():
-        model = Forecaster(config=config, **options).fit(sources, **reading)
+        model = nextbar.Forecaster(config=config, **options).fit(sources, **reading)
     model.save(out)
     assert model.evidence
-    show_evidence(model.evidence.summary, as_json)
-    messages.print(plain(f"Saved the model as {out}."), soft_wrap=True)
+    show = print_json if as_json else _print_evidence
+    show(model.evidence.summary)
+    say(f"Saved the model as {out}.")
 
 
-@with_flags(
-    Questions,
-    (Settings, "features", "covariates", "events", "device"),
-    ReadOptions,
-)
+@with_flags(Questions, (Settings, "features", "covariates", "events", "device"), ReadOptions)
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `train` wrote.")],
     sources: Sources,
@@ -88,23 +81,20 @@ def predict(
     **options: Any,
 ) -> None:
     """Forecast from newer prices with a saved model, without training."""
-    import nextbar
-
     questions, reading = validate(Questions, take(Questions, options)), take(ReadOptions, options)
     saved = nextbar.load(model, **options)
     settings = saved.settings
     check_out(out, forecast_files(settings, questions), sources, settings.covariates, settings.events)
-    deliver_forecast(saved.predict(sources, **reading), questions, out, as_json)
+    _save_and_print(saved.predict(sources, **reading), questions, out, as_json)
 
 
 def _forecast(
     prices: Any, out: Path | None, as_json: bool, config: Path | None, options: dict[str, Any]
 ) -> None:
-    from nextbar import Forecaster
     from nextbar.features.groups.covariates import amounts, read_covariates
 
     questions, reading = validate(Questions, take(Questions, options)), take(ReadOptions, options)
-    model = Forecaster(config=config, **options)
+    model = nextbar.Forecaster(config=config, **options)
     settings = model.settings
     names = [*forecast_files(settings, questions), *backtest_files(settings)]
     check_out(out, names, prices, settings.covariates, settings.events)
@@ -113,4 +103,43 @@ def _forecast(
         amounts(change, covariates, "--what-if")  # a slip is better found before the training than after
     with progress_bars():
         model.fit(prices, **reading)
-    deliver_forecast(model.predict(), questions, out, as_json)
+    _save_and_print(model.predict(), questions, out, as_json)
+
+
+def _save_and_print(ahead: "nextbar.Forecast", questions: Questions, out: Path | None, as_json: bool) -> None:
+    from nextbar.report.terminal import forecast_text as text
+
+    answers = {"risk": ahead.risk(questions.above), "phases": ahead.phases}
+    if questions.what_if:
+        answers["scenario"] = ahead.what_if(*questions.what_if)
+    if out:
+        with progress_bars():
+            ahead.save(out, **answers)
+    if as_json:
+        scores = {"scores": ahead.evidence.scores} if ahead.evidence else {}
+        print_json(ahead.summary, forecast=ahead.table, **ahead.targets, **answers, **scores)
+    else:
+        steps = ahead.steps
+        results.print(text.forecast_lines(ahead.table, steps), text.target_lines(ahead.targets))
+        results.print(text.risk_lines(answers["risk"], steps), text.phase_lines(ahead.phases))
+        if questions.what_if:
+            results.print(text.scenario_lines(ahead.table, answers["scenario"], steps))
+        _print_evidence(ahead.summary)
+    _say_where(out)
+
+
+def _print_evidence(summary: dict[str, Any]) -> None:
+    """From a summary, which is all that a saved model keeps."""
+    from nextbar.evaluate.verdict import Verdict
+    from nextbar.report.terminal.evidence_text import score_lines, target_score_lines, verdict_lines
+    from nextbar.support.serialise import from_records
+
+    overall = from_records(summary["overall"])
+    targets = from_records([row for rows in summary["targets"].values() for row in rows])
+    verdict = Verdict.from_json(summary["verdict"])
+    results.print(score_lines(overall), target_score_lines(targets), verdict_lines(verdict))
+
+
+def _say_where(out: Path | None) -> None:
+    if out:
+        say(f"Wrote {out / 'report.html'} and the tables beside it.")

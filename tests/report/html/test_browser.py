@@ -3,7 +3,7 @@ import pytest
 
 import nextbar
 
-from .samples import NAMES, QUICK, candles
+from ..samples import NAMES, QUICK, candles
 
 MEDIAN = "document.querySelector('[data-slot=fan]').data.at(-1).y.at(-1)"
 OVERFLOW = "document.documentElement.scrollWidth - innerWidth"

@@ -1,0 +1,130 @@
+"""The commands that judge forecasts: score, trade, compare and audit."""
+
+import itertools
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import nextbar
+from nextbar.cli.console import progress_bars, results, say
+from nextbar.cli.flags import AsJson, Config, Sources, with_flags
+from nextbar.cli.results import check_out, print_json
+from nextbar.data.read_options import ReadOptions
+from nextbar.report.terminal.text import plain
+from nextbar.settings import Settings
+from nextbar.tools.tool_options import FileOptions, TradeOptions
+
+File = Annotated[
+    Path,
+    typer.Argument(metavar="FILE", help="Forecasts: one or more files, or the folder that nextbar wrote."),
+]
+Folder = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Write the tables here.")]
+
+_STUDY = (
+    "multivariate (the default: against univariate), features (each input left out or added), "
+    "cells or bidirectional. Repeat for more."
+)
+_VARY = (
+    "Values to try for any setting, as hidden=16,64. Put ; between values that have commas. Repeat for more."
+)
+
+
+@with_flags(FileOptions, ReadOptions)
+def score(file: File, sources: Sources, out: Folder = None, as_json: AsJson = False, **options: Any) -> None:
+    """Judge anyone's forecasts, beside the baselines."""
+    from nextbar.report.terminal.evidence_text import outcome_lines, score_lines, verdict_lines
+    from nextbar.support.phrases import count
+
+    check_out(out, ["scorecard.csv", "outcomes.csv", "scorecard.json"], file, sources)
+    with progress_bars():
+        card = nextbar.score(*_forecasts_and_prices(file, sources), **options)
+    _save(card, out)
+    if as_json:
+        print_json(card.summary, scores=card.scores)
+        return
+    for number, (model, verdict) in enumerate(card.verdicts.items()):
+        if verdict.enough_data:
+            table = score_lines(card.overall[card.overall["judged"] == model], model)
+        else:
+            table = outcome_lines(card.outcomes[card.outcomes["judged"] == model])
+        results.print(*[""][:number], table, verdict_lines(verdict))
+    if card.pending:
+        results.print(plain(f"Still to come, after the prices end: {count(card.pending, 'outcome')}."))
+
+
+@with_flags(TradeOptions, FileOptions, ReadOptions)
+def trade(file: File, sources: Sources, out: Folder = None, as_json: AsJson = False, **options: Any) -> None:
+    """Trade on past forecasts, with costs, beside buy-and-hold."""
+    from nextbar.report.terminal.evidence_text import trade_lines
+
+    check_out(out, ["equity.csv", "positions.csv", "trade.json"], file, sources)
+    result = nextbar.trade(*_forecasts_and_prices(file, sources), **options)
+    _save(result, out)
+    if as_json:
+        print_json(result.summary)
+    else:
+        results.print(trade_lines(result.performance, result.equity["time"], result.settings, result.verdict))
+
+
+@with_flags(Settings, ReadOptions)
+def compare(
+    sources: Sources,
+    study: Annotated[list[str] | None, typer.Option(metavar="NAME", help=_STUDY)] = None,
+    vary: Annotated[list[str] | None, typer.Option(metavar="SETTING=A,B", help=_VARY)] = None,
+    grid: Annotated[bool, typer.Option("--grid", help="Try every combination of the --vary values.")] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the ranking and best.toml here.")
+    ] = None,
+    as_json: AsJson = False,
+    config: Config = None,
+    **options: Any,
+) -> None:
+    """Rank variants of the settings on the same folds."""
+    from nextbar.tools.compare.sentences import comparison_lines
+
+    check_out(out, ["comparison.csv", "summary.json", "best.toml"], sources)
+    with progress_bars():
+        result = nextbar.compare(sources, study or (), vary=vary or (), grid=grid, config=config, **options)
+    if as_json:
+        print_json(result.summary)
+    else:
+        results.print(comparison_lines(result.table, result.sentences, result.forecasts, result.least_gain))
+    if out:
+        result.save(out)
+        say(f"Wrote the ranking to {out}. Use --config {out / 'best.toml'}.")
+
+
+@with_flags(Settings, ReadOptions)
+def audit(
+    sources: Sources,
+    cut: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Tamper with everything after this.")
+    ] = None,
+    as_json: AsJson = False,
+    config: Config = None,
+    **options: Any,
+) -> None:
+    """Check that no forecast changes when later data does. Exits 1 if one does."""
+
+    with progress_bars():
+        found = nextbar.audit(sources, cut=cut, config=config, **options)
+    if as_json:
+        print_json({"passed": found.passed, "leaks": found.leaks}, checks=found.checks)
+    else:
+        results.print(plain(found))
+    raise typer.Exit(0 if found.passed else 1)
+
+
+def _forecasts_and_prices(file: Path, sources: list[Path]) -> tuple[list[Path], list[Path]]:
+    """A shell's wildcard may put more files of forecasts before the prices."""
+    from nextbar.tools.score.forecast_files import holds_forecasts
+
+    more = list(itertools.takewhile(holds_forecasts, sources[:-1]))
+    return [file, *more], sources[len(more) :]
+
+
+def _save(result: Any, out: Path | None) -> None:
+    if out:
+        result.save(out)
+        say(f"Wrote the tables to {out}.")

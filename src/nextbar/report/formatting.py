@@ -1,0 +1,63 @@
+"""Numbers, prices and times as text, for the terminal, the page and the charts."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from nextbar.data.history import stamped
+
+_MOST_DIGITS = 9  # significant, of a price
+
+
+def number(value: float, form: str) -> str:
+    """Blank where there is none."""
+    return format(value, form) if math.isfinite(value) else ""
+
+
+def numbers(values: Iterable[float], form: str) -> list[str]:
+    return [number(value, form) for value in values]
+
+
+def ranges(lows: Iterable[str], highs: Iterable[str]) -> list[str]:
+    return [low and f"{low} to {high}" for low, high in zip(lows, highs, strict=True)]
+
+
+def prices_as_text(values: Sequence[float], spread: float = math.inf) -> list[str]:
+    """Prices of one series, all with the digits that show a difference of `spread`, and at least four."""
+    size = _exponent(max(map(abs, values)))
+    needed = size - _exponent(spread) + 2 if 0 < spread < math.inf else 0
+    digits = min(max(5 if 0 <= size < 7 else 4, needed), _MOST_DIGITS)
+    if -4 < size < 7:
+        return [f"{value:z,.{max(0, digits - 1 - size)}f}" for value in values]
+    return [f"{value / 10.0**size:z.{digits - 1}f}e{size}" for value in values]
+
+
+def chance_as_text(chance: float) -> str:
+    """The quantiles end at one in a hundred, so no finer claim is made."""
+    return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"
+
+
+def times_as_text(times: pd.Series) -> list[str]:
+    """On their own clock, and no finer than they need be, down to seconds."""
+    wall = times.dt.tz_localize(None)
+    clock = " %H:%M:%S" if wall.dt.second.any() else " %H:%M" if (wall != wall.dt.normalize()).any() else ""
+    return list(wall.dt.strftime(f"%Y-%m-%d{clock}"))
+
+
+def time_labels(times: NDArray[np.datetime64], timezone: str | None) -> list[str]:
+    """The same for a chart's axis, whose labels must differ even in the hour that autumn repeats."""
+    wall = stamped(times, timezone).tz_localize(None).to_numpy() if timezone else times
+    unit: Any = next(unit for unit in ("D", "m", "s", "us") if (wall == wall.astype(f"M8[{unit}]")).all())
+    labels = [text.replace("T", " ") for text in np.datetime_as_string(wall, unit).tolist()]
+    if len(set(labels)) == len(labels):
+        return labels
+    repeats = pd.Index(labels).duplicated().tolist()
+    return [text + " " * repeat for text, repeat in zip(labels, repeats, strict=True)]
+
+
+def _exponent(value: float) -> int:
+    return math.floor(math.log10(value)) if 0 < value < math.inf else 0

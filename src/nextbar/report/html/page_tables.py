@@ -1,0 +1,128 @@
+"""The page's tables, as text."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from nextbar.evaluate.significance import SIGNIFICANCE
+from nextbar.report.formatting import numbers, prices_as_text, ranges, time_labels
+from nextbar.report.table_cells import (
+    MEASURES,
+    RISK_MEASURES,
+    Cells,
+    chance_cells,
+    change,
+    change_cells,
+    forecast_cells,
+    target_cells,
+)
+from nextbar.report.wording import model_name, span
+
+_HEADLINE_SCORES = ("vs_random_walk", "vs_garch", "coverage_80")
+_SCORES = (*_HEADLINE_SCORES, "coverage_95", "hit_rate", "base_rate")
+
+
+def step_cells(rows: pd.DataFrame, unit: str) -> Cells:
+    return {"Ahead": [span(step, unit) for step in rows["step"]]}
+
+
+def forecast_table(rows: pd.DataFrame, unit: str) -> Cells:
+    """Of one series, at a few steps."""
+    return step_cells(rows, unit) | {"Date": _dates(rows["time"])} | forecast_cells(rows)
+
+
+def risk_table(rows: pd.DataFrame, unit: str) -> Cells:
+    """Empty where there is nothing to say: a loss is a share of the last price, which must be positive."""
+    losses = _measures(rows, *RISK_MEASURES) if rows["base"].iloc[0] > 0 else {}
+    cells = losses | chance_cells(rows, "Chance above")
+    return step_cells(rows, unit) | cells if cells else {}
+
+
+def scenario_table(rows: pd.DataFrame, shifted: pd.DataFrame, unit: str) -> Cells:
+    changed = forecast_cells(shifted)
+    return step_cells(rows, unit) | {
+        "Median as things are": forecast_cells(rows)["Median"],
+        "Median with the change": changed["Median"],
+        "Difference": change_cells(shifted["q0.5"], rows["q0.5"]),
+        "80% range with the change": changed["80% range"],
+    }
+
+
+def target_tables(tables: Mapping[str, pd.DataFrame], series: str, unit: str) -> dict[str, Cells]:
+    """By title. A target has a row for each step or, without steps, for each part."""
+    titled = {}
+    for name, table in tables.items():
+        rows = table[table["series"] == series]
+        title, values, intervals = target_cells(name, rows)
+        if "step" in rows:
+            *_, interval = intervals.values()
+            titled[title] = step_cells(rows, unit) | values | {"80% range": interval}
+        else:
+            titled[title] = {
+                "Part": list(values),
+                "Forecast": [column[0] for column in values.values()],
+                "80% range": [column[0] if column else "" for column in intervals.values()],
+            }
+    return titled
+
+
+def score_table(scores: pd.DataFrame, keys: Cells) -> Cells:
+    """From rows of the overall table or of the scores, which `keys` name."""
+    return keys | _measures(scores, "forecasts", *_SCORES)
+
+
+def model_table(overall: pd.DataFrame) -> Cells:
+    """Every model at one step."""
+    return {"Model": list(map(model_name, overall["model"]))} | _measures(overall, "pinball", *_SCORES)
+
+
+def target_score_table(scores: pd.DataFrame, unit: str) -> Cells:
+    rows = scores[scores["model"] == "nextbar"]
+    parts = [f"{span(int(part), unit)} ahead" if str(part).isdigit() else part for part in rows["part"]]
+    return {
+        "Target": [f"{name.capitalize()}, {part}" for name, part in zip(rows["target"], parts, strict=True)],
+        **_measures(rows, "vs_baseline", "coverage_80", "accuracy", "forecasts"),
+        "Baseline": list(map(model_name, rows["baseline"])),
+    }
+
+
+def overview_table(
+    names: list[str], ahead: pd.DataFrame | None, scores: pd.DataFrame | None
+) -> tuple[Cells, Cells]:
+    """A row per series, from one row of each table for each, and the numbers by which the columns sort."""
+    cells = {"Series": names}
+    keys: dict[str, pd.Series] = {}
+    if ahead is not None:
+        rows = ahead.set_index("series").loc[names]
+        texts = [prices_as_text(pair) for pair in rows[["base", "q0.5"]].to_numpy()]
+        median, low, high = (change(rows[name], rows["base"]) for name in ("q0.5", "q0.1", "q0.9"))
+        if rows["origin"].nunique() > 1:
+            cells["As of"] = [text.strip() for text in _dates(rows["origin"])]
+        cells |= {
+            "Last": [pair[0] for pair in texts],
+            "Median": [pair[1] for pair in texts],
+            "Change": change_cells(rows["q0.5"], rows["base"]),
+            "80% range": ranges(numbers(low, "+z.1%"), numbers(high, "+z.1%")),
+        }
+        keys |= {"Last": rows["base"], "Median": rows["q0.5"], "Change": median, "80% range": high - low}
+    if scores is not None:
+        rows = scores.set_index("series").reindex(names)
+        cells |= _measures(rows, *_HEADLINE_SCORES)
+        keys |= {MEASURES[name].long: rows[name] for name in _HEADLINE_SCORES}
+    return cells, {heading: numbers(values, ".6g") for heading, values in keys.items()}
+
+
+def _measures(rows: pd.DataFrame, *names: str) -> Cells:
+    """Under their long headings. A ratio that beats its baseline by more than luck has a star."""
+    cells = {}
+    for name in names:
+        texts = numbers(rows.get(name, []), MEASURES[name].form)
+        if name.startswith("vs_"):
+            pairs = zip(texts, rows[f"{name}_p"], strict=True)
+            texts = [f"★ {text}" if p < SIGNIFICANCE and float(text or 2) <= 1 else text for text, p in pairs]
+        cells[MEASURES[name].long] = texts
+    return cells
+
+
+def _dates(times: pd.Series) -> list[str]:
+    return time_labels(times.to_numpy("datetime64[us]"), times.array.tz)

@@ -1,0 +1,119 @@
+"""The columns that the terminal's tables and the page's have in common."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from nextbar.report.formatting import chance_as_text, numbers, prices_as_text, ranges
+from nextbar.support.phrases import format_times
+
+Cells = dict[str, list[str]]  # a table as text, by heading; a column of blanks is not shown
+
+
+class Measure(NamedTuple):
+    form: str
+    short: str  # the terminal's heading
+    long: str  # the page's
+
+
+MEASURES = {
+    "forecasts": Measure(",", "Forecasts", "Forecasts"),
+    "pinball": Measure("#.4g", "Loss", "Loss"),
+    "mae": Measure("#.4g", "Loss", "Loss"),
+    "vs_random_walk": Measure(".3f", "vs walk", "Against random walk"),
+    "vs_garch": Measure(".3f", "vs GARCH", "Against GARCH"),
+    "vs_no_change": Measure(".3f", "vs no change", "Against no change"),
+    "vs_baseline": Measure(".3f", "Ratio", "Against baseline"),
+    "coverage_80": Measure(".1%", "In 80%", "In 80% range"),
+    "coverage_95": Measure(".1%", "In 95%", "In 95% range"),
+    "hit_rate": Measure(".1%", "Up/down", "Direction right"),
+    "base_rate": Measure(".1%", "Usual", "Usual direction"),
+    "accuracy": Measure(".1%", "Right", "Called right"),
+    "r2": Measure("z.3f", "R²", "R²"),
+    "rank_ic": Measure("z.3f", "Rank IC", "Rank IC"),
+    "var_95": Measure("z.2%", "VaR 95%", "Value at risk, 95%"),
+    "var_99": Measure("z.2%", "VaR 99%", "Value at risk, 99%"),
+    "es_97.5": Measure("z.2%", "Shortfall 97.5%", "Expected shortfall, 97.5%"),
+}
+RISK_MEASURES = ("var_95", "var_99", "es_97.5")
+
+# The title of each target's forecast, and the format of each column that is shown.
+_TARGETS = {
+    "candle": (
+        "Next candle, in % of the last close",
+        dict.fromkeys(("open", "high", "low", "close"), "+z.2f"),
+    ),
+    "trend": (
+        "Trend: flat is a change between the last two columns, in %",
+        dict.fromkeys(("up", "flat", "down"), ".0%") | dict.fromkeys(("flat_from", "flat_to"), "+z.2f"),
+    ),
+    "segment": (
+        "Next straight trend: slope in % a bar, duration in bars",
+        {"slope": "+z.2f", "duration": ".0f"},
+    ),
+    "volatility": ("Volatility up to each step, in % a bar", {"volatility": "#.3g"}),
+}
+
+
+def without_blank_columns(cells: Mapping[str, Sequence[str]]) -> Cells:
+    return {heading: list(column) for heading, column in cells.items() if any(column)}
+
+
+def change(after: Any, before: Any) -> Any:
+    """The relative change, which is NaN from a price that is not positive."""
+    return np.asarray(after) / np.where(before > 0, before, np.nan) - 1
+
+
+def change_cells(after: Any, before: Any) -> list[str]:
+    return numbers(change(after, before), "+z.2%")
+
+
+def forecast_cells(rows: pd.DataFrame) -> Cells:
+    """The steps of one series share their number of digits. Several series each have their own."""
+    levels = np.column_stack([rows[name] for name in ("base", "q0.5", "q0.1", "q0.9", "q0.025", "q0.975")])
+    groups = levels[:, None] if rows["series"].nunique() > 1 else levels[None]  # [series, step, level]
+    texts = [prices_as_text(group.ravel(), (group[:, 3] - group[:, 2]).min()) for group in groups]
+    last, median, low, high, lowest, highest = np.reshape(texts, levels.shape).T.tolist()
+    return {
+        "Last": last,
+        "Median": median,
+        "Change": change_cells(levels[:, 1], levels[:, 0]),
+        "80% range": ranges(low, high),
+        "95% range": ranges(lowest, highest),
+    }
+
+
+def chance_cells(risk: pd.DataFrame, prefix: str) -> Cells:
+    """The chance of closing above each level that was asked about."""
+    levels = [name.removeprefix("above_") for name in risk if name.startswith("above_")]
+    return {f"{prefix} {level}": list(map(chance_as_text, risk[f"above_{level}"])) for level in levels}
+
+
+def target_cells(name: str, rows: pd.DataFrame) -> tuple[str, Cells, Cells]:
+    """The title, the forecast of each part, and its 80% range, which is empty for a part that has none."""
+    title, forms = _TARGETS.get(name) or (name, dict.fromkeys(rows.select_dtypes(float), ".3g"))
+    values, intervals = {}, {}
+    for column, form in forms.items():
+        heading = column.capitalize().replace("_", " ")
+        values[heading] = numbers(rows[column], form)
+        intervals[heading] = ranges(*(numbers(rows.get(f"{column}_q{end}", []), form) for end in (0.1, 0.9)))
+    return title, values, intervals
+
+
+def frame_cells(table: pd.DataFrame) -> Cells:
+    """Any table, such as a recipe's, with each value formatted by its type."""
+    cells = {}
+    for heading, column in table.items():
+        values = format_times(column.dt.tz_localize(None).to_numpy()) if column.dtype.kind == "M" else column
+        cells[str(heading)] = list(map(_cell, values))
+    return cells
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return "" if np.isnan(value) else f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:,.5g}"
+    return f"{value:,}" if isinstance(value, int) else str(value)

@@ -1,0 +1,103 @@
+"""A forecast for a terminal: its ranges, other targets, risk, market phase and what-if."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+from rich.console import Group
+
+from nextbar.report.formatting import prices_as_text, times_as_text
+from nextbar.report.table_cells import RISK_MEASURES, chance_cells, change_cells, forecast_cells, target_cells
+from nextbar.report.terminal.renderables import Columns, Indented, measure_cells, section
+from nextbar.report.terminal.text import plain
+from nextbar.report.wording import likely_phase
+from nextbar.support.phrases import count
+
+_CAUTION = (
+    "This is what went with such a change in the past: association, not cause. "
+    "It rests on few episodes, and pooling more series steadies it."
+)
+_FIRST_STEPS = 5  # of one series, shown whether or not they were scored
+_MOST_ROWS = 100
+_MOST_RISK_SERIES = 20  # unless a level was asked about
+_MOST_TARGET_SERIES = 10
+
+
+def forecast_lines(forecast: pd.DataFrame, steps: Sequence[int]) -> Group:
+    """One series step by step, or many at the horizon."""
+    rows = _at_steps(forecast, [*range(_FIRST_STEPS + 1), *steps]).sort_values(["series", "step"])
+    rest, shown = len(rows) - _MOST_ROWS, rows.head(_MOST_ROWS)
+    dates, cells = times_as_text(shown["time"]), forecast_cells(shown)
+    if shown["series"].nunique() > 1:
+        keys = {"Series": list(shown["series"]), "Date": dates if len(set(dates)) > 1 else []}
+        title = f"Forecast {count(shown['step'].max(), 'bar')} ahead"
+        title += "" if keys["Date"] else f", for {dates[0]}"
+    else:
+        keys = {"Date": dates, "Step": list(map(str, shown["step"]))}
+        last, origin = cells.pop("Last")[0], times_as_text(shown["origin"])[0]
+        title = f"{shown['series'].iloc[0]}: forecast from {last} on {origin}"
+    zone = f" ({forecast['time'].dt.tz})" if forecast["time"].dt.tz else ""
+    table = Columns(keys | cells, "Series", spare=("Change", "Step", "Last", "95% range"))
+    more = f"and {rest:,} more series: --out DIR writes them all." if rest > 0 else ""
+    return section(title + zone, table, more)
+
+
+def target_lines(tables: Mapping[str, pd.DataFrame]) -> Group:
+    sections = []
+    for name, table in tables.items():
+        series = table["series"].unique()
+        shown = table[table["series"].isin(series[:_MOST_TARGET_SERIES])]
+        title, values, intervals = target_cells(name, shown)
+        cells = _keys(shown)
+        for part in values:
+            cells[part] = values[part]
+            if len(values) < 3:  # with more parts, their ranges would not fit
+                cells[f"80% of {part.lower()}"] = intervals[part]
+        rest = len(series) - _MOST_TARGET_SERIES
+        more = f"and {rest:,} more series in {name}.csv." if rest > 0 else ""
+        sections.append(section(title, Columns(cells, "Series"), more))
+    return Group(*sections)
+
+
+def risk_lines(risk: pd.DataFrame, steps: Sequence[int]) -> Group:
+    """For many series, only where a level was asked about: the terminal already has their ranges."""
+    shown = _at_steps(risk, steps).head(_MOST_ROWS)
+    losses, chances = measure_cells(shown, *RISK_MEASURES), chance_cells(shown, "Above")
+    if not chances and (shown["series"].nunique() > _MOST_RISK_SERIES or (shown["base"] <= 0).all()):
+        return Group()
+    table = Columns(_keys(shown) | losses | chances, "Series", spare=list(losses)[::-1])
+    return section("Risk of a holding, as a loss from the last close", table)
+
+
+def phase_lines(phases: pd.DataFrame) -> Group:
+    """From each series' latest phase."""
+    if len(phases) == 1:
+        text = likely_phase(phases["phase"].iloc[0], phases["turbulent"].iloc[0])
+    else:
+        text = ", ".join(f"{size} series {name}" for name, size in phases["phase"].value_counts().items())
+    return Group(plain("Market phase: ", "bold") + plain(text), "") if len(phases) else Group()
+
+
+def scenario_lines(forecast: pd.DataFrame, scenario: pd.DataFrame, steps: Sequence[int]) -> Group:
+    shown = _at_steps(scenario, steps).head(_MOST_ROWS)
+    medians = forecast.loc[shown.index, "q0.5"]
+    levels = zip(medians, shown["q0.5"], shown["q0.1"], shown["q0.9"], strict=True)
+    texts = [prices_as_text(row, row[3] - row[2]) for row in levels]
+    cells = _keys(shown) | {
+        "Median": [row[0] for row in texts],
+        "What if": [row[1] for row in texts],
+        "Difference": change_cells(shown["q0.5"], medians),
+        "80% range": [" to ".join(row[2:]) for row in texts],
+    }
+    title = plain(f"What if {', '.join(scenario.attrs['changes'])}?", "bold")
+    return Group(title, Columns(cells, "Series", spare=("Step", "80% range")), Indented(_CAUTION), "")
+
+
+def _at_steps(table: pd.DataFrame, steps: Sequence[int]) -> pd.DataFrame:
+    """Of several series, the horizon alone."""
+    several = table["series"].nunique() > 1
+    return table[table["step"].isin([table["step"].max()] if several else steps)]
+
+
+def _keys(rows: pd.DataFrame) -> dict[str, list[str]]:
+    series = list(rows["series"]) if rows["series"].nunique() > 1 else []
+    return {"Series": series, "Step": list(map(str, rows.get("step", [])))}
