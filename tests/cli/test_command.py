@@ -210,7 +210,7 @@ def test_threads_and_forked_workers_get_the_same_answers():
     expected = [median(0), median(1)]
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(median, (0, 1))) == expected
-    with multiprocessing.get_context("fork").PooledLosses(2) as pool:
+    with multiprocessing.get_context("fork").Pool(2) as pool:
         assert pool.map_async(median, (0, 1)).get(timeout=120) == expected
 
 
