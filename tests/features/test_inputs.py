@@ -9,7 +9,7 @@ from statsmodels.tsa.regime_switching.markov_regression import MarkovRegression
 
 import nextbar
 from nextbar.data.reader import load
-from nextbar.features import regimes as phases
+from nextbar.features import phases
 from nextbar.features.asset import Asset
 from nextbar.features.timescales import TIMESCALES
 from nextbar.settings import LEVELS

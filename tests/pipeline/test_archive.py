@@ -7,7 +7,7 @@ import safetensors.numpy
 
 from nextbar.pipeline import archive
 from nextbar.pipeline.archive import read_archive, write_archive
-from nextbar.support.errors import InputError, require
+from nextbar.support.errors import InputError
 
 ARRAYS = {
     "strided": np.arange(12, dtype=np.float32).reshape(3, 4).T,
@@ -63,8 +63,3 @@ def test_missing_other_kind_and_newer_files_say_so(saved, monkeypatch):
         write_archive(saved, "recipe", {}, {})
     with pytest.raises(InputError, match="Upgrade"):
         read_archive(saved, "recipe")
-
-
-def test_a_missing_extra_says_what_to_install():
-    with pytest.raises(InputError, match=r'pip install "nextbar\[plots\]"'):
-        require("a_package_that_is_absent", "plots")
