@@ -2,38 +2,19 @@
 
 from typing import TYPE_CHECKING
 
-from nextbar.support.errors import InputError
 from nextbar.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from nextbar.api.backtesting import Backtest, backtest
-    from nextbar.api.fetching import fetch
-    from nextbar.api.forecast import Forecast
-    from nextbar.api.forecaster import Forecaster, load
-    from nextbar.api.reading import read
-    from nextbar.tools.audit.auditing import Audit, audit
-    from nextbar.tools.compare.comparison import Comparison, compare
-    from nextbar.tools.score.scorecard import Scorecard, score
-    from nextbar.tools.trade.trades import Trades, trade
-
-__all__ = [
-    "Audit",
-    "Backtest",
-    "Comparison",
-    "Forecast",
-    "Forecaster",
-    "InputError",
-    "Scorecard",
-    "Trades",
-    "audit",
-    "backtest",
-    "compare",
-    "fetch",
-    "load",
-    "read",
-    "score",
-    "trade",
-]
+    from nextbar.api.backtesting import Backtest as Backtest, backtest as backtest
+    from nextbar.api.fetching import fetch as fetch
+    from nextbar.api.forecast import Forecast as Forecast
+    from nextbar.api.forecaster import Forecaster as Forecaster, load as load
+    from nextbar.api.reading import read as read
+    from nextbar.support.errors import InputError as InputError
+    from nextbar.tools.audit.auditing import Audit as Audit, audit as audit
+    from nextbar.tools.compare.comparison import Comparison as Comparison, compare as compare
+    from nextbar.tools.score.scorecard import Scorecard as Scorecard, score as score
+    from nextbar.tools.trade.trades import Trades as Trades, trade as trade
 
 # Loaded on first use, so that the command starts quickly and reading a file never loads PyTorch.
 _MODULES = {
@@ -42,11 +23,10 @@ _MODULES = {
     "api.forecast": ("Forecast",),
     "api.forecaster": ("Forecaster", "load"),
     "api.reading": ("read",),
+    "support.errors": ("InputError",),
     "tools.audit.auditing": ("Audit", "audit"),
     "tools.compare.comparison": ("Comparison", "compare"),
     "tools.score.scorecard": ("Scorecard", "score"),
     "tools.trade.trades": ("Trades", "trade"),
 }
-
-
-__getattr__, __dir__ = lazy_exports(__name__, _MODULES, __all__)
+__getattr__, __dir__, __all__ = lazy_exports(__name__, _MODULES)

@@ -96,9 +96,8 @@ def describe(value: Any) -> Any:
         return value
     if isinstance(value, date | PurePath):
         return str(value)
-    return (
-        getattr(value, "__name__", type(value).__name__) if callable(value) else f"<{type(value).__name__}>"
-    )
+    kind = type(value).__name__
+    return getattr(value, "__name__", kind) if callable(value) else f"<{kind}>"
 
 
 def is_function(feature: Any) -> bool:
@@ -137,9 +136,7 @@ def _read_config(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read {path}: {error.strerror}.") from error
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
-    return {
-        "covariates" if name == "with" else name.replace("-", "_"): value for name, value in table.items()
-    }
+    return {{"with": "covariates"}.get(name, name.replace("-", "_")): value for name, value in table.items()}
 
 
 @dataclass(frozen=True)

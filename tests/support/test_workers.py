@@ -12,8 +12,7 @@ from samples import QUICK, command, panel
 import nextbar
 from nextbar.models.baselines import per_series
 from nextbar.pipeline import run, walk_forward
-from nextbar.support import parallel as workers
-from nextbar.support import progress
+from nextbar.support import parallel as workers, progress
 
 needs_ray = pytest.mark.skipif(
     not importlib.util.find_spec("ray") or sys.platform != "linux", reason="needs Ray"

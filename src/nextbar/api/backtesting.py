@@ -12,7 +12,6 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from nextbar.api.nixtla import wide_table
 from nextbar.api.reading import load_prices
 from nextbar.data.history import stamped
 from nextbar.data.parse.sources import input_files
@@ -24,7 +23,7 @@ from nextbar.evaluate.tables import advantage_table, calibration_table, overall_
 from nextbar.evaluate.target_scores import target_scores
 from nextbar.evaluate.verdict import Verdict, judge
 from nextbar.pipeline.combine import Combiner
-from nextbar.pipeline.forecast_tables import backtest_tables
+from nextbar.pipeline.forecast_tables import backtest_tables, wide_table
 from nextbar.pipeline.run import Job, TargetRun, prepare, run, scored_blocks
 from nextbar.pipeline.walk_forward import Fit
 from nextbar.settings import make_settings
@@ -59,16 +58,12 @@ class TargetBacktest:
     @cached_property
     def scores(self) -> pd.DataFrame:
         """A row per series, part and model."""
-        return self.plausibility.scores(
-            target_scores(self.run.combination.target, self.run.losses, by_series=True)
-        )
+        return self.plausibility.scores(target_scores(self.run.target, self.run.losses, by_series=True))
 
     @cached_property
     def overall(self) -> pd.DataFrame:
         """A row per part and model, over all the series."""
-        return self.plausibility.scores(
-            target_scores(self.run.combination.target, self.run.losses, by_series=False)
-        )
+        return self.plausibility.scores(target_scores(self.run.target, self.run.losses, by_series=False))
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
@@ -78,9 +73,7 @@ class TargetBacktest:
     def write_predictions(self, path: Path) -> None:
         tables = self._tables()
         first = next(tables)
-        figures = [
-            field.name for field in first.schema if field.name != "base" and pa.types.is_floating(field.type)
-        ]
+        figures = {field.name for field in first.schema if pa.types.is_floating(field.type)} - {"base"}
         write_parquet(chain([first], tables), first.schema, figures, path)
 
     def _tables(self) -> Iterator[pa.Table]:
@@ -100,12 +93,8 @@ class Backtest(TargetBacktest):
     def of(cls, job: Job, runs: dict[str, TargetRun]) -> "Backtest":
         (_, close), *others = runs.items()
         plausibility = examine_panel(close.losses, job.panel, job.inputs.groups)
-        return cls(
-            job,
-            close,
-            plausibility,
-            {name: TargetBacktest(job, other, plausibility) for name, other in others},
-        )
+        targets = {name: TargetBacktest(job, other, plausibility) for name, other in others}
+        return cls(job, close, plausibility, targets)
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -132,16 +121,13 @@ class Backtest(TargetBacktest):
     @property
     def summary(self) -> dict[str, Any]:
         """The contents of summary.json."""
-        job = self.job
+        job, plan = self.job, self.job.plan
+        refits = stamped([fit.fold.cutoff for fit in self.fits], job.prices.timezone)
         return self.digest | {
-            "series": list(job.plan.last.series),
-            "refits": [
-                time.isoformat()
-                for time in stamped([fit.fold.cutoff for fit in self.fits], job.prices.timezone)
-            ],
+            "series": list(plan.last.series),
+            "refits": [time.isoformat() for time in refits],
             "notes": job.notes,
-            "settings": job.settings.described()
-            | {"horizon": job.plan.horizon, "steps": list(job.plan.steps)},
+            "settings": job.settings.described() | {"horizon": plan.horizon, "steps": list(plan.steps)},
             "versions": versions(),
         }
 
@@ -225,9 +211,9 @@ class Backtest(TargetBacktest):
         if not self.run.losses:
             raise InputError("the history was too short to backtest.\nWrite the forecast's report instead.")
         assets = {name: job.panel.series[name] for name in self.run.losses}
-        script = backtest_script(job.prices, job.settings)
+        script, details = backtest_script(job.prices, job.settings), self.details()
         contents = Contents.of(
-            job.prices, assets, job.plan.steps, self.summary, self.fits, script, series, self.details()
+            job.prices, assets, job.plan.steps, self.summary, self.fits, script, series, details
         )
         path.write_text(render_page(contents), encoding="utf-8")
 

@@ -48,9 +48,8 @@ def inputs_for(model: FittedModel, prices: Prices) -> InputSet:
     features = (*named, *filter(is_function, settings.features))
     inputs = choose_inputs(prices, replace(settings, features=features), None if settings.covariates else {})
     for kind, (what, flag) in _GIVEN_AGAIN.items():
-        wanted, given = (
-            [group.name for group in each if group.kind == kind] for each in (groups, inputs.groups)
-        )
+        wanted = [group.name for group in groups if group.kind == kind]
+        given = [group.name for group in inputs.groups if group.kind == kind]
         if wanted != given:
             raise InputError(
                 f"the model's {what} are {some(wanted) or 'none'}, but it was given {some(given) or 'none'}.\n"
@@ -88,11 +87,8 @@ def matched_to(model: FittedModel, assets: dict[str, Asset]) -> FittedModel:
 
 def _name_of_its_series(model: FittedModel, assets: dict[str, Asset]) -> str:
     ((fitted, known),) = model.fingerprints.items()
-    same = [
-        name
-        for name, asset in assets.items()
-        if name == fitted or (known.distinctive and known.matches(asset))
-    ]
+    recognised = [name for name, asset in assets.items() if known.distinctive and known.matches(asset)]
+    same = fitted in assets or recognised
     (first, asset), *others = assets.items()
     # One that ends too early is told so, whichever it is.
     if not others and (same or asset.history.time[-1] < known.time):

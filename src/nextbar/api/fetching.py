@@ -105,10 +105,11 @@ def _symbols(texts: str | Iterable[str], options: FetchOptions) -> list[Symbol]:
 def _span(options: FetchOptions) -> tuple[pd.Timestamp, pd.Timestamp]:
     # No exchange's date is further ahead than this, and FRED's projections are not history.
     latest = yahoo.now().tz_localize(None) + pd.Timedelta(hours=14)
-    since = pd.Timestamp(moment_of(str(options.since), "--since", None) if options.since else _EARLIEST)
-    until = pd.Timestamp(
-        moment_of(str(options.until), "--until", None, end=True) if options.until else latest
-    )
+    since, until = _EARLIEST, latest
+    if options.since:
+        since = pd.Timestamp(moment_of(str(options.since), "--since", None))
+    if options.until:
+        until = pd.Timestamp(moment_of(str(options.until), "--until", None, end=True))
     if since > min(until, latest):
         end = f"--until {options.until}" if until < latest else "today"
         raise InputError(f"--since {options.since or since.year} is after {end}.\nChoose an earlier start.")

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from nextbar.api.backtesting import Backtest, versions
-from nextbar.api.nixtla import wide_table
 from nextbar.data.history import stamped
 from nextbar.data.parse.sources import input_files
 from nextbar.data.prices import Prices
@@ -20,9 +19,9 @@ from nextbar.features.groups.covariates import amounts
 from nextbar.features.inputs import InputSet
 from nextbar.features.panel import Panel
 from nextbar.models.protocol import COMBINED
-from nextbar.pipeline.forecast_tables import forecast_table
+from nextbar.pipeline.forecast_tables import forecast_table, wide_table
 from nextbar.pipeline.live import FittedModel
-from nextbar.pipeline.walk_forward import Block, Fit
+from nextbar.pipeline.walk_forward import Block
 from nextbar.risk.measures import risk_table
 from nextbar.support.ownership import REPORT
 from nextbar.support.phrases import count, some
@@ -54,10 +53,11 @@ class Forecast:
         block = model.forecast(close, panel)
         table = forecast_table(close.target, block, panel, prices)
         table = table[table["step"] <= model.description.horizon].reset_index(drop=True)
-        targets = {
-            other.target.name: forecast_table(other.target, model.forecast(other, panel), panel, prices)
-            for other in others
-        }
+        targets = {}
+        for other in others:
+            targets[other.target.name] = forecast_table(
+                other.target, model.forecast(other, panel), panel, prices
+            )
         return cls(table, targets, evidence, model, prices, inputs, panel, block)
 
     @property
@@ -71,9 +71,8 @@ class Forecast:
 
     def risk(self, above: float | Sequence[float] = ()) -> pd.DataFrame:
         """By series and step: value at risk and expected shortfall, and the chance of closing above each price."""
-        return risk_table(
-            self.assets.values(), self.block.forecasts[COMBINED], self.table, np.atleast_1d(above).tolist()
-        )
+        moves = self.block.forecasts[COMBINED]
+        return risk_table(self.assets.values(), moves, self.table, np.atleast_1d(above).tolist())
 
     @cached_property
     def phases(self) -> pd.DataFrame:
@@ -98,9 +97,8 @@ class Forecast:
                 covariates[name] = replace(covariates[name], what_if=amount)
                 headings.append(f"{name}={text.rpartition('=')[2]}")
         inputs = self.inputs.with_covariates(covariates)
-        table = Forecast.of(
-            self.model, self.prices, inputs, self.model.panel(self.panel.series, inputs), None
-        ).table
+        panel = self.model.panel(self.panel.series, inputs)
+        table = Forecast.of(self.model, self.prices, inputs, panel, None).table
         table.attrs["changes"] = headings
         return table
 
@@ -162,9 +160,8 @@ class Forecast:
             "summary.json": partial(write_json, self.summary),
             "report.html": partial(self._write_page, tables["risk"], tables.get("scenario"), ()),
         }
-        inputs = input_files(
-            self.prices.request[0], self.model.settings.covariates, self.model.settings.events
-        )
+        settings = self.model.settings
+        inputs = input_files(self.prices.request[0], settings.covariates, settings.events)
         write_folder(folder, writers, ["forecast", "backtest"] if self.evidence else ["forecast"], inputs)
 
     def _write_page(
@@ -177,17 +174,11 @@ class Forecast:
         model, evidence = self.model, self.evidence
         fitted_on = evidence.job.prices if evidence else None
         summary = self.summary if fitted_on is self.prices else self.summary | {"notes": self.prices.notes}
-        close = model.description.combinations[0]
-        fits = [
-            *(evidence.fits if evidence else ()),
-            Fit(close.models, model.fold, model.states[close.target.name]),
-        ]
+        fits = [*(evidence.fits if evidence else ()), model.fit(model.description.combinations[0])]
         script = forecast_script(self.prices, fitted_on, model.settings, risk, scenario)
         unseen = [name for name, asset in self.assets.items() if not model.continues(asset)]
-        details, ahead = (
-            evidence.details() if evidence else None,
-            Ahead(self.table, risk, scenario, self.targets, unseen),
-        )
+        ahead = Ahead(self.table, risk, scenario, self.targets, unseen)
+        details = evidence.details() if evidence else None
         contents = Contents.of(
             self.prices, self.assets, self.steps, summary, fits, script, series, details, ahead
         )

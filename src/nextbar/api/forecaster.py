@@ -27,9 +27,8 @@ class Forecaster:
     def __init__(
         self, horizon: int | None = None, *, config: str | Path | None = None, **settings: Any
     ) -> None:
-        self.settings = make_settings(
-            settings if horizon is None else {"horizon": horizon, **settings}, config
-        )
+        given = settings if horizon is None else {"horizon": horizon, **settings}
+        self.settings = make_settings(given, config)
         self.evidence: Backtest | None = None
         """The backtest that fitting ran. A loaded model keeps only its verdict and overall scores."""
         self._model: FittedModel | None = None
@@ -57,15 +56,12 @@ class Forecaster:
         reading, description = take(ReadOptions, options), model.description
         if unknown := options.keys() - {"covariates", "events"}:
             raise InputError(f"predict cannot change {min(unknown)}.\nMake a new Forecaster.")
-        given = make_settings(options)
-        model = replace(
-            model, settings=replace(model.settings, **{name: getattr(given, name) for name in options})
-        )
+        given = {name: getattr(make_settings(options), name) for name in options}
+        model = replace(model, settings=replace(model.settings, **given))
         newer = load_prices(prices, {"column": description.price_column} | reading)
         inputs = inputs_for(model, newer)
-        assets = build_assets(
-            newer, inputs, description.timescale, max(*model.fold.steps, *description.timescale.steps)
-        )
+        ahead = max(*model.fold.steps, *description.timescale.steps)
+        assets = build_assets(newer, inputs, description.timescale, ahead)
         model = matched_to(model, assets)
         return Forecast.of(model, newer, inputs, model.panel(assets, inputs), self.evidence)
 

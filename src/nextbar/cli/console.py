@@ -77,9 +77,8 @@ class _GuardedOutput(io.RawIOBase):
 
     def as_text(self) -> io.TextIOWrapper:
         # Redirected output on Windows has a code page that lacks most characters.
-        return io.TextIOWrapper(
-            io.BufferedWriter(self), self._stream.encoding, "replace", line_buffering=True
-        )
+        buffer = io.BufferedWriter(self)
+        return io.TextIOWrapper(buffer, self._stream.encoding, "replace", line_buffering=True)
 
     def write(self, data: Any) -> int:
         if not self.error:

@@ -67,6 +67,5 @@ def _parameter(field: Field[Any]) -> inspect.Parameter:
         metavar=None if bool in kinds else field.metadata.get("metavar", metavar),
         show_default=str(field.default) if field.default else False,
     )
-    return inspect.Parameter(
-        field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[given, declaration]
-    )
+    annotation = Annotated[given, declaration]
+    return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -1,14 +1,13 @@
 """`nextbar recipe NAME`."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from nextbar.cli.console import messages, progress_bars, results
+from nextbar.cli.console import progress_bars, results, say
 from nextbar.cli.flags import AsJson, Folder, with_flags
-from nextbar.cli.results import check_out
+from nextbar.cli.results import check_out, print_json
 from nextbar.data.read_options import ReadOptions
 from nextbar.recipes.hyperparameters import HouseRnn, Linear, Run, StackedLstm, WindowLstm
 from nextbar.report.terminal.text import plain
@@ -136,18 +135,15 @@ def _run(
     with progress_bars():
         result = run(name, sources or None, model=model, **options)
     if as_json:
-        ahead = result.forecast
-        rows = [] if ahead is None else records(ahead)
-        print(json.dumps(result.summary | {"forecast": rows}, indent=2))
+        print_json(result.summary | {"forecast": [] if result.forecast is None else records(result.forecast)})
     else:
         _show(result)
     if save_as:
         result.model.save(save_as)
-        messages.print(plain(f"Saved the model as {save_as}."), soft_wrap=True)
+        say(f"Saved the model as {save_as}.")
     if out:
         result.save(out)
-        wrote = f"Wrote {out / 'report.html'}, with the tables and the model beside it."
-        messages.print(plain(wrote), soft_wrap=True)
+        say(f"Wrote {out / 'report.html'}, with the tables and the model beside it.")
 
 
 def _show(result: "Result") -> None:

@@ -98,15 +98,12 @@ def compare(
 @with_flags(Settings, ReadOptions)
 def audit(
     sources: Sources,
-    cut: Annotated[
-        str | None, typer.Option(metavar="DATE", help="Tamper with everything after this.")
-    ] = None,
+    cut: Annotated[str | None, typer.Option(metavar="DATE", help="Change everything after this.")] = None,
     as_json: AsJson = False,
     config: Config = None,
     **options: Any,
 ) -> None:
     """Check that no forecast changes when later data does. Exits 1 if one does."""
-
     with progress_bars():
         found = nextbar.audit(sources, cut=cut, config=config, **options)
     if as_json:

@@ -1,18 +1,16 @@
 """One series on its way from a file to the tidy table."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nextbar.data.history import Datetimes, Floats, Indices, Mask
+from nextbar.support.arrays import Array, Flags, Floats, Integers, Times
 
 
 @dataclass(frozen=True)
 class Bars:
     name: str
-    time: Datetimes  # UTC if there is a zone
+    time: Times  # UTC if there is a zone
     values: dict[str, Floats]  # as quoted, by their names in the tidy table
     zone: str | None
     source: str
@@ -25,10 +23,10 @@ class Bars:
         """A column that the file lacks is the same as one with no values yet."""
         return self.values[field] if field in self.values else np.full(len(self), np.nan)
 
-    def take(self, rows: NDArray[Any] | slice) -> "Bars":
+    def take(self, rows: Array | slice) -> "Bars":
         return replace(self, time=self.time[rows], values={k: v[rows] for k, v in self.values.items()})
 
-    def without(self, unwanted: Mask) -> "Bars":
+    def without(self, unwanted: Flags) -> "Bars":
         return self.take(~unwanted) if unwanted.any() else self
 
 
@@ -47,7 +45,7 @@ def join(parts: list[Bars]) -> Bars:
     )
 
 
-def as_slice(places: Indices) -> Indices | slice:
+def as_slice(places: Integers) -> Integers | slice:
     """Ordered places, as a slice if they are consecutive: it needs no copy."""
     consecutive = len(places) and places[-1] - places[0] == len(places) - 1
     return slice(places[0], places[-1] + 1) if consecutive else places

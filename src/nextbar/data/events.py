@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nextbar.data.history import Datetimes, has_time_of_day
+from nextbar.data.history import has_time_of_day
 from nextbar.data.parse.headers import find_tables
 from nextbar.data.parse.sources import open_source
 from nextbar.data.parse.table import Table, read_times
 from nextbar.data.parse.times import as_strings
 from nextbar.data.read_options import ReadOptions
+from nextbar.support.arrays import Times
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import some
 
 
-def read_events(sources: Sequence[Any], names: Sequence[str], zone: str | None) -> dict[str, Datetimes]:
+def read_events(sources: Sequence[Any], names: Sequence[str], zone: str | None) -> dict[str, Times]:
     """Sorted times by series, on the clock of their histories. Without a symbol column, a date is for all."""
     found = defaultdict(list)
     for sheets in open_source(list(sources), ReadOptions()):
@@ -32,7 +33,7 @@ def read_events(sources: Sequence[Any], names: Sequence[str], zone: str | None) 
     return {name: np.unique(np.concatenate(parts)) for name, parts in found.items()}
 
 
-def _event_times(table: Table, zone: str | None) -> Datetimes:
+def _event_times(table: Table, zone: str | None) -> Times:
     """A time of day goes to UTC, as the prices' did. A bare date stays as it is."""
     parsed, _ = read_times(table, ReadOptions())
     wall = parsed.wall
@@ -45,7 +46,7 @@ def _event_times(table: Table, zone: str | None) -> Datetimes:
     return np.where(has_time_of_day(wall), instants, wall)
 
 
-def _by_series(times: Datetimes, table: Table, names: Sequence[str]) -> dict[str, Datetimes]:
+def _by_series(times: Times, table: Table, names: Sequence[str]) -> dict[str, Times]:
     symbols = next((column for column in table.others if column.meaning == "series"), None)
     if symbols is None:
         return dict.fromkeys(names, times)

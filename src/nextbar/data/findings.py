@@ -4,9 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from numpy.typing import NDArray
-
-from nextbar.data.history import Datetimes
+from nextbar.support.arrays import Array, Times
 from nextbar.support.phrases import count, format_times, some
 
 Action = Literal["dropped", "adjusted", "ignored", "kept"]
@@ -18,7 +16,7 @@ class Finding:
     subject: str  # a series, or a file
     action: Action  # "ignored": the bar stays, without the values in doubt
     reason: str
-    places: NDArray[Any]  # times of bars, or numbers of rows
+    places: Array  # times of bars, or numbers of rows
     detail: str = ""
     advice: str = ""
     routine: bool = False  # shown by `inspect` alone
@@ -30,11 +28,11 @@ class Finding:
 
 
 class Findings(list[Finding]):
-    def add(self, subject: str, action: Action, reason: str, places: NDArray[Any], **more: Any) -> None:
+    def add(self, subject: str, action: Action, reason: str, places: Array, **more: Any) -> None:
         if len(places):
             self.append(Finding(subject, action, reason, places, **more))
 
-    def within(self, spans: dict[str, Datetimes]) -> "Findings":
+    def within(self, spans: dict[str, Times]) -> "Findings":
         """Leave out the bars that are not between the first and last time given for their series."""
         kept = Findings()
         for finding in self:

@@ -3,14 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
-Indices = NDArray[np.intp]
-Datetimes = NDArray[np.datetime64]
+from nextbar.support.arrays import Flags, Floats, Times
 
 
 @dataclass(frozen=True)
@@ -18,7 +14,7 @@ class History:
     """The bars of one series, oldest first. Every value depends only on its own bar and earlier ones."""
 
     name: str
-    time: Datetimes  # microseconds, strictly increasing; UTC where the file has a time zone
+    time: Times  # microseconds, strictly increasing; UTC where the file has a time zone
     close: Floats  # as quoted and finite, but possibly zero or negative
     # As quoted; NaN where the file has no value or the value cannot be trusted.
     open: Floats
@@ -34,7 +30,7 @@ class History:
         return len(self.time)
 
 
-def has_time_of_day(times: Datetimes) -> Mask:
+def has_time_of_day(times: Times) -> Flags:
     return times > times.astype("datetime64[D]")
 
 

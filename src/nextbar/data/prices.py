@@ -12,8 +12,9 @@ from nextbar.data.calendars.schedule import Frequency, calendar_of, infer_freque
 from nextbar.data.calendars.trading_days import Calendar
 from nextbar.data.clean.faults import clean_history, report_anomalies
 from nextbar.data.findings import Findings
-from nextbar.data.history import Datetimes, has_time_of_day, stamped
+from nextbar.data.history import has_time_of_day, stamped
 from nextbar.data.vocabulary import ROLES
+from nextbar.support.arrays import Times
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import count, format_times, some
 
@@ -80,12 +81,12 @@ class Prices:
         bars = self.bars[name]
         return self._calendar or calendar_of(bars.time, self.frequencies[name], bars.zone)
 
-    def future_times(self, name: str, count: int) -> Datetimes:
+    def future_times(self, name: str, count: int) -> Times:
         """The times of the next `count` bars of a series, on the same clock as its history."""
         bars = self.bars[name]
         return times_after(bars.time, count, self.frequencies[name], self.calendar(name), bars.zone)
 
-    def holidays(self, name: str) -> Datetimes:
+    def holidays(self, name: str) -> Times:
         """The days that a daily series' exchange was due to shut, once its first year has shown which that is."""
         time, frequency = self.bars[name].time, self.frequencies[name]
         shown = time[: 1 if self._calendar else _BARS_FOR_EXCHANGE]

@@ -26,9 +26,8 @@ _DEFAULTS = ReadOptions()
 def load(source: Any, options: ReadOptions = _DEFAULTS) -> Prices:
     """Read a path, a folder, "-" for standard input, a pandas or Polars frame, or a list of these."""
     calendar = named_calendar(options.calendar) if options.calendar else None
-    extracts = [
-        part for candidates in open_source(source, options) for part in _read_sheet(candidates, options)
-    ]
+    sheets = open_source(source, options)
+    extracts = [part for candidates in sheets for part in _read_sheet(candidates, options)]
     if not extracts:
         raise InputError("no prices were given.")
     parts = _by_name(extracts)
@@ -43,9 +42,8 @@ def load(source: Any, options: ReadOptions = _DEFAULTS) -> Prices:
     if options.since or options.until:
         series = selection.within_dates(series, options)
         findings = findings.within({bars.name: bars.time for bars in series})
-    series = [
-        tidy.without_weekend_stubs(tidy.without_placeholders(bars, findings), findings) for bars in series
-    ]
+    traded = (tidy.without_placeholders(bars, findings) for bars in series)
+    series = [tidy.without_weekend_stubs(bars, findings) for bars in traded]
     del extracts, parts
     pa.default_memory_pool().release_unused()  # or Arrow keeps as much as the file's size for itself
     return Prices(selection.with_given_splits(series, options, remarks), findings, remarks, calendar)

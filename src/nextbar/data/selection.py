@@ -43,9 +43,8 @@ def within_dates(series: list[Bars], options: ReadOptions) -> list[Bars]:
         start = bars.time.searchsorted(moment_of(options.since, "--since", bars.zone)) if options.since else 0
         stop = len(bars)
         if options.until:
-            stop = int(
-                bars.time.searchsorted(moment_of(options.until, "--until", bars.zone, end=True), "right")
-            )
+            until = moment_of(options.until, "--until", bars.zone, end=True)
+            stop = int(bars.time.searchsorted(until, "right"))
         if start < stop:
             kept.append(bars.take(slice(start, stop)))
     if not kept:

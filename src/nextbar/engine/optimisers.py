@@ -12,11 +12,12 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from nextbar.engine.cells import Values
 from nextbar.engine.cpu.vectors import LANES, Emitter, Grid, vector_intrinsic
+from nextbar.support.arrays import Flags, Floats32
 from nextbar.support.jit import dense_floats, kernel
 
 Schedule = Callable[[int], ArrayLike]  # from the step to one learning rate, or one per member
@@ -72,9 +73,7 @@ class Optimiser:
         self.rate: Schedule = rate if callable(rate) else lambda step: rate
         self._state: Tensor | None = None  # [member slot value]
 
-    def update(
-        self, weights: Tensor, gradient: Tensor, step: int, active: NDArray[np.bool_]
-    ) -> NDArray[np.bool_]:
+    def update(self, weights: Tensor, gradient: Tensor, step: int, active: Flags) -> Flags:
         """Update the active members whose gradient is finite, and say whose gradient was. On a CPU."""
         norms = _norms(gradient.numpy())
         finite, clip_factors = np.isfinite(norms), 1 / np.maximum(1, norms / self.clip)
@@ -83,7 +82,7 @@ class Optimiser:
         _update_kernel(self.rule)(weights.numpy(), gradient.numpy(), state, scalars, active & finite)
         return finite
 
-    def gpu_scalars(self, step: int, active: NDArray[np.bool_]) -> NDArray[np.float32]:
+    def gpu_scalars(self, step: int, active: Flags) -> Floats32:
         """All that `update_on_gpu` needs from the host, in one table [member value]."""
         return np.column_stack([active, self._scalars(self.clip, step, active)])
 
@@ -98,7 +97,7 @@ class Optimiser:
             torch.where(updating, new, old, out=old)
         return finite[:, 0]
 
-    def _scalars(self, first: ArrayLike, step: int, active: NDArray[np.bool_]) -> NDArray[np.float32]:
+    def _scalars(self, first: ArrayLike, step: int, active: Flags) -> Floats32:
         factors = (first, self.rate(step), self.weight_decay, *RULES[self.rule].coefficients(step))
         scalars = np.empty((len(active), len(factors)), np.float32)
         for column, factor in enumerate(factors):

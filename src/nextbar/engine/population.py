@@ -9,7 +9,6 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from nextbar.engine.cells import CELLS
 from nextbar.engine.cpu.affine import Affine
@@ -19,9 +18,10 @@ from nextbar.engine.cuda import is_gpu
 from nextbar.engine.recurrence import is_fused, recur, reversed_in_time
 from nextbar.engine.sampling import Batch, Streams
 from nextbar.engine.threads import GpuGroupSize, GroupSize
+from nextbar.support.arrays import Floats32
 from nextbar.support.jit import dense_floats, kernel
 
-Weights = NDArray[np.float32]  # one member's, end to end
+Weights = Floats32  # one member's, end to end
 
 _CACHE_PER_GROUP = 8 * 2**20  # bytes of activations; beyond this, larger groups get slower
 _LARGEST_GROUP = 16  # members

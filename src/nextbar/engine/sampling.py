@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from nextbar.engine.cpu.arrays import empty
 from nextbar.engine.cuda import is_gpu, upload
+from nextbar.support.arrays import Floats32, Integers
 from nextbar.support.jit import dense_floats, kernel
 
-Integers = NDArray[np.int64]
 Streams = Sequence[np.random.Generator]  # one for each member
 
 NEVER = np.iinfo(np.int64).max  # when a target that lies past the end of the data is known
@@ -33,8 +32,8 @@ class Batch(NamedTuple):
 class Rows:
     """Several series end to end, a row per step."""
 
-    inputs: NDArray[np.float32]  # [row input]
-    targets: NDArray[np.float32]  # [row target]
+    inputs: Floats32  # [row input]
+    targets: Floats32  # [row target]
     known: Integers  # [row target]: when each target became known
     starts: Integers  # [series]: each one's first row
     _copies: dict[torch.device, list[torch.Tensor]] = field(default_factory=dict, init=False, repr=False)

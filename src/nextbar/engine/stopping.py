@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from nextbar.engine.population import Population
+from nextbar.support.arrays import Flags
 
 # (steps taken, each member's loss on the last batch, the population) -> finished, for all or for each.
 # The losses stay on their device, since reading them waits for a GPU.
-StopRule = Callable[[int, torch.Tensor, Population], bool | NDArray[np.bool_]]
+StopRule = Callable[[int, torch.Tensor, Population], bool | Flags]
 
 
 def after(steps: ArrayLike) -> StopRule:
@@ -35,7 +36,7 @@ class EarlyStopping:
     every: int = 10  # steps between evaluations
     _best_weights: torch.Tensor | None = field(default=None, init=False)
 
-    def __call__(self, taken: int, losses: torch.Tensor, population: Population) -> NDArray[np.bool_]:
+    def __call__(self, taken: int, losses: torch.Tensor, population: Population) -> Flags:
         if self._best_weights is None:
             self._best_weights = population.weights.clone()
             self._best_loss, self._best_step = np.full(len(population), np.inf), np.zeros(len(population))
@@ -54,6 +55,6 @@ class EarlyStopping:
         return self._finished
 
 
-def _copy_rows(target: torch.Tensor, source: torch.Tensor, chosen: NDArray[np.bool_]) -> None:
+def _copy_rows(target: torch.Tensor, source: torch.Tensor, chosen: Flags) -> None:
     rows = torch.from_numpy(chosen)
     target[rows] = source[rows]

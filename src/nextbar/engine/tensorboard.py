@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from nextbar.engine.sampling import NEVER, Batch, Windows
 from nextbar.engine.training import Observer, Step
+from nextbar.support.arrays import Integers
 from nextbar.support.errors import InputError, require
 
 # (outputs, the population's constants if it has any) -> predictions, with the members first
@@ -68,7 +68,7 @@ def run_name(cutoff: np.datetime64, member: int) -> str:
     return f"fit-{moment}/member-{member + 1}"
 
 
-def unseen(windows: Windows, cutoffs: NDArray[np.int64]) -> Batch:
+def unseen(windows: Windows, cutoffs: Integers) -> Batch:
     """For each member, windows with only the targets that became known after its cut-off, if any did."""
     rows, ends = windows.rows, []
     labelled = np.flatnonzero(np.isfinite(rows.targets[:, 0]))

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from nextbar.engine.cuda import is_gpu, upload
 from nextbar.engine.cuda.graphs import GraphedFunction
@@ -16,12 +15,13 @@ from nextbar.engine.recurrence import is_fused
 from nextbar.engine.sampling import Batch, Streams
 from nextbar.engine.stopping import StopRule
 from nextbar.engine.threads import stop_if_cancelled
+from nextbar.support.arrays import Flags, Floats32
 
 # (outputs, targets, the population's constants if it has any) -> one loss per member.
 # On a GPU it is replayed as a graph: it must not read values back, and any other data it uses is frozen.
 Loss = Callable[[torch.Tensor, torch.Tensor, torch.Tensor | None], torch.Tensor]
 # (batch, step, active members) -> each member's loss, and whether its gradient was finite
-_Update = Callable[[Batch, int, NDArray[np.bool_]], Any]
+_Update = Callable[[Batch, int, Flags], Any]
 
 _UNREAD_STEPS = 100  # a GPU is left to run this far ahead before the host looks for divergence
 
@@ -31,7 +31,7 @@ class Trained:
     """One member after training."""
 
     weights: Weights
-    losses: NDArray[np.float32]  # on each step's batch
+    losses: Floats32  # on each step's batch
     diverged: bool  # its loss, gradient or weights stopped being finite: do not forecast with it
 
 
@@ -43,9 +43,9 @@ class Step(NamedTuple):
     optimiser: Optimiser
     loss: Loss
     batch: Batch
-    losses: NDArray[np.float32]  # [member], on the batch before the update
-    trained: NDArray[np.bool_]  # [member]: took part in this step
-    continuing: NDArray[np.bool_]  # [member]: will take part in the next
+    losses: Floats32  # [member], on the batch before the update
+    trained: Flags  # [member]: took part in this step
+    continuing: Flags  # [member]: will take part in the next
 
 
 Observer = Callable[[Step], object]
@@ -72,7 +72,7 @@ def train(
     on_gpu = is_gpu(population.weights.device)
     update = (_gpu_update if on_gpu else _cpu_update)(population, loss, optimiser, streams)
     unread: list[Any] = []  # the results of updates, since reading them waits for a GPU
-    unread_active: list[NDArray[np.bool_]] = []
+    unread_active: list[Flags] = []
 
     def read_results() -> None:
         results = torch.stack(unread).cpu() if on_gpu and unread else unread
@@ -105,7 +105,7 @@ def train(
 
 
 def _cpu_update(population: Population, loss: Loss, optimiser: Optimiser, streams: Streams) -> _Update:
-    def update(batch: Batch, step: int, active: NDArray[np.bool_]) -> Any:
+    def update(batch: Batch, step: int, active: Flags) -> Any:
         losses = evaluate(population, batch, loss, streams)
         finite = optimiser.update(population.weights, population.gradient(losses), step, active)
         return losses.detach(), finite
@@ -128,7 +128,7 @@ def _gpu_update(population: Population, loss: Loss, optimiser: Optimiser, stream
 
     graphed = GraphedFunction(eager, device)
 
-    def update(batch: Batch, step: int, active: NDArray[np.bool_]) -> Any:
+    def update(batch: Batch, step: int, active: Flags) -> Any:
         scalars = upload(optimiser.gpu_scalars(step, active), device)
         keys = None if first_keys is None else upload(first_keys + step, device)
         # cuDNN reads the lengths on the host, which a graph cannot do.

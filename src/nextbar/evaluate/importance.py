@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from nextbar.engine.threads import map_groups
 from nextbar.evaluate.scores import ratio
@@ -14,6 +13,7 @@ from nextbar.features.groups.view import InputName
 from nextbar.features.panel import Origins, Panel
 from nextbar.pipeline.walk_forward import Fit, origins_served
 from nextbar.settings import LEVELS
+from nextbar.support.arrays import Floats32
 from nextbar.targets.pinball import pinball_losses
 
 _MOST_DATES, _MOST_SERIES, _MOST_FOLDS = 750, 12, 3
@@ -35,22 +35,20 @@ def input_importance(fits: Sequence[Fit], panel: Panel) -> Importance | None:
     series = pd.Series([name for _, origins in samples for name, bars in origins.items() for _ in bars])
     panel = panel.only(series.unique())
 
-    def work(blanked: Sequence[InputName | None]) -> list[NDArray[np.float32]]:
+    def work(blanked: Sequence[InputName | None]) -> list[Floats32]:
         return [_loss(samples, panel, group) for group in blanked]
 
     loss = np.array(map_groups(work, [None, *groups], len(groups) + 1))  # [blanked origin]
-    times = np.concatenate(
-        [panel.series[name].history.time[bars] for _, origins in samples for name, bars in origins.items()]
-    )
+    sampled = (pair for _, origins in samples for pair in origins.items())
+    times = np.concatenate([panel.series[name].history.time[bars] for name, bars in sampled])
     by_series = series.groupby(series).indices.values()
     # As a share of each series' own loss, so that none dominates.
     rises = [ratio(loss[1:, rows] - loss[0, rows], loss[0, rows].mean()) for rows in by_series]
     if not groups or not all(np.isfinite(rise).all() for rise in rises):
         return None
     test = diebold_mariano([times[rows] for rows in by_series], rises, step)
-    table = pd.DataFrame(
-        {"group": groups, "rise": test.mean, "margin": test.margin(), "p": holm(test.p_value)}
-    )
+    columns = {"group": groups, "rise": test.mean, "margin": test.margin(), "p": holm(test.p_value)}
+    table = pd.DataFrame(columns)
     return Importance(table.sort_values("rise", ascending=False), step, len(times), len(rises))
 
 
@@ -68,16 +66,14 @@ def _samples(fits: Sequence[Fit], panel: Panel) -> list[tuple[Fit, Origins]]:
     return samples
 
 
-def _loss(samples: list[tuple[Fit, Origins]], panel: Panel, blanked: InputName | None) -> NDArray[np.float32]:
+def _loss(samples: list[tuple[Fit, Origins]], panel: Panel, blanked: InputName | None) -> Floats32:
     """An input is zero at its usual level, so blanking it says that nothing is unusual."""
     inputs, losses = panel.inputs, []
     panel = replace(panel, inputs=inputs._replace(values=inputs.values * ~inputs.of_group(blanked)))
     for fit, origins in samples:
-        model, fold = (
-            next(model for model in fit.models if model.uses_inputs),
-            replace(fit.fold, steps=fit.fold.steps[:1]),
-        )
-        outcomes = [panel.series[name].outcomes(bars, np.array(fold.steps)) for name, bars in origins.items()]
+        model = next(model for model in fit.models if model.uses_inputs)
+        fold = replace(fit.fold, steps=fit.fold.steps[:1])
+        outcomes = [panel.series[name].outcomes(bars, fold.steps) for name, bars in origins.items()]
         quantiles = model.forecast(fit.states[model.name], panel, fold, origins)
         losses.append(pinball_losses(quantiles, np.concatenate(outcomes), LEVELS).pinball[:, 0])
     return np.concatenate(losses)

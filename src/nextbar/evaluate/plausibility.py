@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from nextbar.evaluate.significance import FEWEST_INDEPENDENT
@@ -19,7 +18,8 @@ from nextbar.evaluate.verdict import Answer, Verdict
 from nextbar.features.asset import Asset
 from nextbar.features.groups.view import Group, InputKind, InputName
 from nextbar.features.panel import Panel
-from nextbar.features.trailing import Floats, average, lagged
+from nextbar.features.trailing import average, lagged
+from nextbar.support.arrays import Array, Floats
 from nextbar.targets.losses import ForecastLosses, LossesBySeries, all_parts, at_part
 
 # Limits on an edge. On some 300 real series the largest were 0.19 for traded prices, 0.63 for slow indexes,
@@ -52,12 +52,9 @@ class Plausibility:
             answers = (self.answer, *map(self.withheld, verdict.answers))
             return Verdict(answers, enough_data=verdict.enough_data, too_good=True, suspect=self.suspect)
         direction, *others = verdict.answers
-        return replace(
-            verdict,
-            answers=(self.withheld(direction), self.answer, *others),
-            direction_skill=verdict.direction_skill and not self.illusory,
-            last_move=True,
-        )
+        answers = (self.withheld(direction), self.answer, *others)
+        skill = verdict.direction_skill and not self.illusory
+        return replace(verdict, answers=answers, direction_skill=skill, last_move=True)
 
     def withheld(self, answer: Answer) -> Answer:
         """The answer, unless it is a yes that cannot stand."""
@@ -81,28 +78,32 @@ class Suspect(NamedTuple):
     """One series' values of an input that could be to blame."""
 
     name: InputName
-    columns: NDArray[Any]  # [bar column]
+    columns: Array  # [bar column]
     vouched: bool = False
 
     def __str__(self) -> str:
         kind, name = self.name
-        return {
-            InputKind.GROUP: f"the {name} group of inputs",
-            InputKind.FUNCTION: f"the feature {name}",
-        }.get(kind, f"the {self.name}")
+        if kind == InputKind.GROUP:
+            return f"the {name} group of inputs"
+        return f"the feature {name}" if kind == InputKind.FUNCTION else f"the {self.name}"
+
+
+def long_enough(losses: LossesBySeries, step: int) -> dict[str, ForecastLosses]:
+    """The series with enough outcomes at this step to be tested."""
+    return {name: each for name, each in at_part(losses, step).items() if len(each) >= FEWEST_INDEPENDENT}
 
 
 def examine_panel(losses: LossesBySeries, panel: Panel, groups: Mapping[InputName, Group]) -> Plausibility:
     """Of nextbar's own forecasts."""
 
     def suspects(asset: Asset) -> Iterator[Suspect]:
-        rows = panel.inputs.values[panel.starts[asset.history.name] :][: len(asset)]
         for name in (name for name, columns in panel.inputs.layout.items() if columns):
-            yield Suspect(name, rows[:, panel.inputs.of_group(name)], groups[name].vouched)
+            yield Suspect(
+                name, panel.inputs_of(asset.name)[:, panel.inputs.of_group(name)], groups[name].vouched
+            )
 
-    return examine(
-        losses, panel.series, suspects, "Check when each input was really known; --lag delays one."
-    )
+    advice = "Check when each input was really known; --lag delays one."
+    return examine(losses, panel.series, suspects, advice)
 
 
 def examine(
@@ -120,20 +121,15 @@ def examine(
 
     errors, shortest = -ndtri(_FALSE_ALARMS / max(len(losses), 1)), list[_Edge]()
     for place, step in enumerate(all_parts(losses)):
-        testable = [
-            (assets[name], series)
-            for name, series in at_part(losses, step).items()
-            if len(series) >= FEWEST_INDEPENDENT
-        ]
+        testable = [(assets[name], series) for name, series in long_enough(losses, step).items()]
         edges = [_direction(*pair) for pair in testable]
         if not place:
             shortest, edges = edges, [*edges, *filter(None, (_size(*pair) for pair in testable))]
-        for edge in sorted(
-            (edge for edge in edges if edge.exceeds(edge.limit, errors)), key=lambda edge: -edge.total
-        ):
+        excessive = (edge for edge in edges if edge.exceeds(edge.limit, errors))
+        for edge in sorted(excessive, key=lambda edge: -edge.total):
             suspect = _most_telling(edge, suspects(edge.asset))
             if blamed or not (suspect and suspect.vouched) or edge.exceeds(_VOUCHED, errors):
-                reason = f"Its {edge.what} for {edge.asset.history.name} correlate {edge.total:.2f} with the actual "
+                reason = f"Its {edge.what} for {edge.asset.name} correlate {edge.total:.2f} with the actual "
                 cause = f" The likely cause is {blamed or suspect}." if blamed or suspect else ""
                 return too_good(f"{reason}ones, far beyond what such prices allow.{cause}", blamed or suspect)
     if (found := _from_the_last_move(shortest)).last_move and not blamed:
@@ -141,13 +137,11 @@ def examine(
 
     # A leak that the forecasts make little of still shows in the user's input itself.
     promising = (edge for edge in shortest if edge.total * np.sqrt(len(edge.outcome)) > 2)
-    leaks = (
-        suspect for edge in promising for suspect in suspects(edge.asset) if _foretells(suspect, edge, errors)
-    )
+    pairs = ((suspect, edge) for edge in promising for suspect in suspects(edge.asset))
+    leaks = (suspect for suspect, edge in pairs if _foretells(suspect, edge, errors))
     if culprit := blamed or next(leaks, None):
-        return too_good(
-            f"By itself, {culprit} foretells later moves far better than such prices allow.", culprit
-        )
+        reason = f"By itself, {culprit} foretells later moves far better than such prices allow."
+        return too_good(reason, culprit)
     return found
 
 
@@ -156,7 +150,7 @@ class _Edge(NamedTuple):
 
     what: str
     asset: Asset
-    bars: NDArray[Any]
+    bars: Array
     overlap: int
     forecast: Floats
     outcome: Floats
@@ -169,9 +163,8 @@ class _Edge(NamedTuple):
 
     def partial(self, controls: list[Floats]) -> float:
         """The correlation that the controls leave."""
-        x = np.nan_to_num(
-            np.column_stack([np.ones(len(self.asset)), *controls])[self.bars, : len(self.bars) // 4]
-        )
+        regressors = np.column_stack([np.ones(len(self.asset)), *controls])
+        x = np.nan_to_num(regressors[self.bars, : len(self.bars) // 4])
         both = np.column_stack([self.forecast, self.outcome])
         left = both - x @ np.linalg.lstsq(x, both)[0]
         return _correlation(*left.T) if (left.std(axis=0) > 1e-3 * both.std(axis=0)).all() else 0.0
@@ -186,9 +179,8 @@ def _direction(asset: Asset, series: ForecastLosses) -> _Edge:
         moves = _recent_moves(asset, max(_RECENT, asset.timescale.season * asset.timescale.slow))
         return [*moves, *(average(asset.change, bars) / asset.recent_volatility for bars in (10, 60))]
 
-    forecast, outcome = _standardised(
-        np.array([series.median[0], series.outcome]), asset, series.bar, series.step
-    )
+    moves = np.array([series.median[0], series.outcome])
+    forecast, outcome = _standardised(moves, asset, series.bar, series.step)
     limit = _SLOW if asset.timescale.slow else _TRADED
     return _Edge("predicted returns", asset, series.bar, series.overlap, forecast, outcome, controls, limit)
 
@@ -214,19 +206,15 @@ def _foretells(suspect: Suspect, edge: _Edge, standard_errors: float) -> bool:
     """Whether an input has too large an edge at any usual step, or its rare extremes always call the next move."""
     asset, bars, marked = edge.asset, edge.bars, max(_FEWEST_MARKED, int(_MARKED * len(edge.bars)))
     for step in asset.timescale.steps if suspect.name.kind != InputKind.GROUP else ():
-        outcome = np.nan_to_num(
-            _standardised(asset.outcomes(bars, np.array([step]))[:, 0], asset, bars, step)
-        )
+        outcome = np.nan_to_num(_standardised(asset.outcomes(bars, [step])[:, 0], asset, bars, step))
         either_way = step == 1 and abs(np.sign(outcome).mean()) < 0.25 and not asset.timescale.slow
         for values in np.nan_to_num(suspect.columns[bars]).T:
-            alone = edge._replace(
-                forecast=values * np.sign(_correlation(values, outcome)), outcome=outcome, overlap=step
-            )
+            forecast = values * np.sign(_correlation(values, outcome))
+            alone = edge._replace(forecast=forecast, outcome=outcome, overlap=step)
             signs = np.sign(outcome[np.argsort(values)])
             certain = max(abs(signs[:marked].mean()), abs(signs[-marked:].mean())) >= 2 * _ALWAYS - 1
-            if (either_way and certain) or alone.exceeds(
-                max(edge.limit, _VOUCHED * suspect.vouched), standard_errors
-            ):
+            limit = max(edge.limit, _VOUCHED * suspect.vouched)
+            if (either_way and certain) or alone.exceeds(limit, standard_errors):
                 return True
     return False
 
@@ -236,11 +224,8 @@ def _most_telling(edge: _Edge, suspects: Iterator[Suspect]) -> Suspect | None:
     found, most = None, edge.total / 2
     for suspect in suspects:
         columns = np.nan_to_num(suspect.columns[edge.bars]).T
-        if (
-            strength := max(
-                abs(_correlation(values, edge.outcome)) for values in (*columns, *np.abs(columns))
-            )
-        ) > most:
+        strength = max(abs(_correlation(values, edge.outcome)) for values in (*columns, *np.abs(columns)))
+        if strength > most:
             found, most = suspect, strength
     return found
 
@@ -251,26 +236,20 @@ def _from_the_last_move(edges: list[_Edge]) -> Plausibility:
         return Plausibility()
     # Slow indexes have real momentum, so there only the very last move counts.
     slow = edges[0].asset.timescale.slow
-    if (
-        np.mean([edge.partial(_recent_moves(edge.asset, 1) if slow else edge.controls()) for edge in edges])
-        > total / 3
-    ):
+    left = [edge.partial(_recent_moves(edge.asset, 1) if slow else edge.controls()) for edge in edges]
+    if np.mean(left) > total / 3:
         return Plausibility()
-    carried = np.mean(
-        [_correlation(_recent_moves(edge.asset, 1)[0][edge.bars], edge.outcome) for edge in edges]
-    )
-    bounces, large = bool(carried < 0), bool(total > _TRADED)
-    reason = (
-        "Moves tend to reverse, as when trades bounce between the bid and the ask."
-        if bounces
-        else "Moves tend to carry on, as when prices are averaged, smoothed or stale."
-    )
+    carried = [_correlation(_recent_moves(edge.asset, 1)[0][edge.bars], edge.outcome) for edge in edges]
+    bounces, large = bool(np.mean(carried) < 0), bool(total > _TRADED)
+    reason = "Moves tend to carry on, as when prices are averaged, smoothed or stale."
+    if bounces:
+        reason = "Moves tend to reverse, as when trades bounce between the bid and the ask."
     reason += f" That can rarely be traded on. Predicted and actual returns correlate {total:.2f}."
     answer = Answer("Where does its edge come from?", "Only from the last move", reason)
     return Plausibility(answer, last_move=True, illusory=bounces or (large and not slow), large=large)
 
 
-def _standardised(moves: NDArray[Any], asset: Asset, bars: Any, step: int) -> Floats:
+def _standardised(moves: Array, asset: Asset, bars: Any, step: int) -> Floats:
     return (moves / (asset.recent_volatility[bars] * np.sqrt(step))).clip(-_EXTREME, _EXTREME)
 
 
@@ -279,6 +258,6 @@ def _recent_moves(asset: Asset, count: int) -> list[Floats]:
     return [_standardised(move, asset, slice(None), 1) for move in moves]
 
 
-def _correlation(first: NDArray[Any], second: NDArray[Any]) -> float:
+def _correlation(first: Array, second: Array) -> float:
     spread = float(first.std() * second.std())
     return float(np.cov(first, second, bias=True)[0, 1]) / spread if spread > 1e-12 else 0.0

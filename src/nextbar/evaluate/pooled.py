@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from nextbar.evaluate import hits
 from nextbar.evaluate.scores import averages, directions, ratio
-from nextbar.evaluate.significance import Dates, Estimate, Floats, dated_mean, holm
+from nextbar.evaluate.significance import Dates, Estimate, agreement, dated_mean, holm
+from nextbar.support.arrays import Array, Flags, Floats
 from nextbar.targets.losses import ForecastLosses, LossesBySeries, all_parts, at_part
 from nextbar.targets.pinball import hindsight_pinball
 
@@ -69,15 +69,15 @@ class PooledLosses:
     def direction(self) -> Estimate:
         """Pesaran and Timmermann's covariance of call and outcome, within each series: drift earns nothing."""
 
-        def agreement(series: ForecastLosses) -> Floats:
+        def dated_agreement(series: ForecastLosses) -> Floats:
             moved, calls, signs = directions(series)
             parts = np.zeros(series.median.shape)
             if len(signs):
-                parts[:, moved] = hits.agreement(calls, signs)
+                parts[:, moved] = agreement(calls, signs)
             return parts
 
         moves = self.dates.total(series.outcome != 0 for series in self.series)
-        return dated_mean(self.dates.total(map(agreement, self.series)), self.overlap, moves)
+        return dated_mean(self.dates.total(map(dated_agreement, self.series)), self.overlap, moves)
 
     def hit_rates(self) -> Floats:
         """Of the first model, and of always calling each series' more common direction."""
@@ -99,7 +99,7 @@ class PooledLosses:
     def excess_repeats(self, size: int) -> Estimate:
         """How much more often than promised the first model's range was missed just after a known miss."""
 
-        def pairs(series: ForecastLosses) -> NDArray[np.bool_]:
+        def pairs(series: ForecastLosses) -> Flags:
             missed, lag = series.missed(size)[0], series.overlap
             earlier = np.concatenate([np.zeros(lag, bool), missed])[: len(missed)]
             return np.array([earlier, earlier & missed])
@@ -119,31 +119,19 @@ class PooledLosses:
         return dated_mean(np.concatenate([_spearman(*batch) for batch in batches]), self.overlap)
 
 
-def _spearman(first: NDArray[Any], second: NDArray[Any]) -> Floats:
+def _spearman(first: Array, second: Array) -> Floats:
     """Of each column; zero where one side is all ties."""
     middle = (np.count_nonzero(~np.isnan(first), axis=0) + 1) / 2
     a, b = (np.nan_to_num(pd.DataFrame(own).rank().to_numpy() - middle) for own in (first, second))
     return np.nan_to_num(ratio((a * b).sum(axis=0), np.linalg.norm(a, axis=0) * np.linalg.norm(b, axis=0)))
 
 
-def pools(
-    losses: LossesBySeries, chosen: Mapping[str, NDArray[np.bool_]] | None = None
-) -> list[PooledLosses]:
-    """One for each step that has outcomes, shortest first."""
-    return list(each_pool(losses, chosen))
-
-
-def each_pool(
-    losses: LossesBySeries, chosen: Mapping[str, NDArray[np.bool_]] | None = None
-) -> Iterator[PooledLosses]:
-    """One at a time, since choosing origins copies them."""
-    cut = (at_part(losses, step, chosen) for step in all_parts(losses))
-    # A price that never moved, such as cash, has losses that are only rounding, and would swamp the others.
-    return (
-        PooledLosses([one for one in own.values() if one.outcome.any()] or list(own.values()))
-        for own in cut
-        if own
-    )
+def pools(losses: LossesBySeries, chosen: Mapping[str, Flags] | None = None) -> Iterator[PooledLosses]:
+    """One for each step that has outcomes, shortest first. They come one at a time, since choosing copies."""
+    for part in all_parts(losses):
+        if each := list(at_part(losses, part, chosen).values()):
+            # A price that never moved, such as cash, has losses that are only rounding, and would swamp the rest.
+            yield PooledLosses([series for series in each if series.outcome.any()] or each)
 
 
 def across_steps(p_values: ArrayLike) -> Floats:
@@ -153,7 +141,7 @@ def across_steps(p_values: ArrayLike) -> Floats:
     return holm(p, [_FIRST_STEP_SHARE, *np.full(others, (1 - _FIRST_STEP_SHARE) / max(others, 1))])
 
 
-def geometric_mean(values: NDArray[Any]) -> Any:
+def geometric_mean(values: Array) -> Any:
     """Over the first axis, of the values above zero: a price that never moves says nothing of a forecast."""
     usable = values > 0
     means = np.exp(ratio(np.log(np.where(usable, values, 1)).sum(axis=0), usable.sum(axis=0)))

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from nextbar.evaluate import hits
-from nextbar.evaluate.significance import FEWEST_INDEPENDENT, dated_mean, false_discovery
+from nextbar.evaluate import significance
+from nextbar.support.arrays import Array, Flags, Floats32
 from nextbar.targets.losses import RANGES, ForecastLosses, LossesBySeries
 
 Scores = dict[str, Any]  # each one number, or one for each model
@@ -40,7 +39,7 @@ def score_table(losses: LossesBySeries) -> pd.DataFrame:
     if len(losses) > 1:  # among many series, some win by luck
         claims = [*(f"vs_{baseline}_p" for baseline in BENCHMARKS), "direction_p"]
         for rows in table.groupby(["model", "step"]).indices.values():
-            table.loc[rows, claims] = table.loc[rows, claims].apply(false_discovery)
+            table.loc[rows, claims] = table.loc[rows, claims].apply(significance.false_discovery)
     return table.astype({"step": int, "forecasts": int})
 
 
@@ -68,7 +67,7 @@ def averages(series: ForecastLosses) -> Scores:
     return scores
 
 
-def directions(series: ForecastLosses) -> tuple[NDArray[np.bool_], NDArray[np.float32], NDArray[np.float32]]:
+def directions(series: ForecastLosses) -> tuple[Flags, Floats32, Floats32]:
     """Where the price moved; and there, the sign of each model's median and of the outcome."""
     moved = series.outcome != 0
     return moved, np.sign(series.median.compress(moved, -1)), np.sign(series.outcome[moved])
@@ -84,24 +83,25 @@ def _tests(series: ForecastLosses) -> Scores:
     for baseline in set(BENCHMARKS) & set(series.models):
         row = series.models.index(baseline)
         scores[f"vs_{baseline}"] = ratio(loss, loss[row])
-        scores[f"vs_{baseline}_p"] = dated_mean(series.loss - series.loss[row], overlap).p_below
+        scores[f"vs_{baseline}_p"] = significance.dated_mean(series.loss - series.loss[row], overlap).p_below
         scores[f"vs_{baseline}_p"][row] = np.nan
-    if len(series) < FEWEST_INDEPENDENT * overlap:
+    if len(series) < (fewest := significance.FEWEST_INDEPENDENT * overlap):
         return scores
     for size in series.ranges:
         separate = series.missed(size)[:, ::overlap]
-        scores[f"kupiec_p_{size}"] = hits.kupiec(separate, 1 - size / 100)
-        scores[f"christoffersen_p_{size}"] = hits.christoffersen(separate)
+        scores[f"kupiec_p_{size}"] = significance.kupiec(separate, 1 - size / 100)
+        scores[f"christoffersen_p_{size}"] = significance.christoffersen(separate)
     _, calls, signs = directions(series)
-    if len(signs) >= FEWEST_INDEPENDENT * overlap:
+    if len(signs) >= fewest:
         if overlap == 1:
-            scores["direction_p"] = hits.pesaran_timmermann(calls, signs)
+            scores["direction_p"] = significance.pesaran_timmermann(calls, signs)
         else:
-            scores["direction_p"] = dated_mean(hits.agreement(calls, signs), overlap).p_above
+            test = significance.dated_mean(significance.agreement(calls, signs), overlap)
+            scores["direction_p"] = test.p_above
     return scores
 
 
-def _mean(values: NDArray[Any]) -> Any:
+def _mean(values: Array) -> Any:
     if values.dtype == bool:
         return np.count_nonzero(values, axis=-1) / values.shape[-1]
     return values.sum(axis=-1).astype(float) / values.shape[-1]  # summed pairwise, so float32 loses nothing

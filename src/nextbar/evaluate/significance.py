@@ -1,7 +1,8 @@
-"""Whether a mean differs from zero when outcomes overlap and series move together, and many such tests.
+"""Tests of significance: of means, of yes-or-no outcomes, and corrections for making many tests.
 
-Series are summed date by date first, so a thousand stocks that share one crash count as one crash. The
-variance is then Newey and West's, which across series is that of Driscoll and Kraay.
+Outcomes overlap, and series move together. So for a mean, series are summed date by date first, and a
+thousand stocks that share one crash count as one crash. The variance is then Newey and West's, which across
+series is that of Driscoll and Kraay. The yes-or-no tests need outcomes that do not overlap, along the last axis.
 """
 
 import math
@@ -9,13 +10,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import special
 
 from nextbar.data.bars import as_slice
 from nextbar.features.panel import all_times
-
-Floats = NDArray[np.float64]
+from nextbar.support.arrays import Array, Flags, Floats
 
 SIGNIFICANCE = 0.05
 FEWEST_INDEPENDENT = 20  # separate outcomes, below which nothing is tested
@@ -56,7 +56,7 @@ class Estimate(NamedTuple):
 class Dates:
     """The dates of several series together. Each series' own are strictly increasing."""
 
-    def __init__(self, times: Sequence[NDArray[Any]]) -> None:
+    def __init__(self, times: Sequence[Array]) -> None:
         self.times = all_times(times)
         self.places = [as_slice(self.times.searchsorted(own)) for own in times]
         spans = [np.ptp(self.times.searchsorted(own[[0, -1]])) + 1 for own in times if len(own)]
@@ -77,9 +77,7 @@ class Dates:
         return total
 
 
-def diebold_mariano(
-    times: Sequence[NDArray[Any]], differences: Sequence[NDArray[Any]], step: int = 1
-) -> Estimate:
+def diebold_mariano(times: Sequence[Array], differences: Sequence[Array], step: int = 1) -> Estimate:
     """Test one forecast's losses minus another's: `p_below` is small if the first is the better.
 
     Give each series' origins and its differences, which may have leading axes for several comparisons.
@@ -94,7 +92,7 @@ def diebold_mariano(
     return dated_mean(totals, dates.overlap(step), dates.total(kept[kept] for kept in known))
 
 
-def dated_mean(totals: NDArray[Any], overlap: int = 1, counts: NDArray[Any] | None = None) -> Estimate:
+def dated_mean(totals: Array, overlap: int = 1, counts: Array | None = None) -> Estimate:
     """The mean of values that were summed to [... date], `counts` of them on each date."""
     if counts is not None and not counts.all():
         totals, counts = totals[..., counts > 0], counts[counts > 0]
@@ -134,9 +132,43 @@ def holm(p_values: ArrayLike, weights: ArrayLike | None = None) -> Floats:
 
 def false_discovery(p_values: ArrayLike) -> Floats:
     """Benjamini and Hochberg's adjustment: of those below 5%, about 5% at most are flukes."""
-    p = np.asarray(p_values, float)
-    order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
-    scaled = p[order] * len(order) / np.arange(1, len(order) + 1)
-    adjusted = np.full(len(p), np.nan)
-    adjusted[order] = np.minimum.accumulate(scaled[::-1])[::-1]
-    return adjusted
+    from scipy.stats import false_discovery_control  # slow to import, and not needed for one series
+
+    p = np.array(p_values, float)
+    p[~np.isnan(p)] = false_discovery_control(p[~np.isnan(p)])
+    return p
+
+
+def kupiec(misses: Flags, rate: float) -> Any:
+    """The p-value that a range is missed at the rate that it should be."""
+    missed = np.count_nonzero(misses, axis=-1)
+    held = misses.shape[-1] - missed
+    promised = special.xlogy(missed, rate) + special.xlogy(held, 1 - rate)
+    return special.chdtrc(1, np.maximum(2 * (_likelihood(missed, held) - promised), 0))
+
+
+def christoffersen(misses: Flags) -> Any:
+    """The p-value that a miss is no more or less likely just after another one."""
+    before, after = misses[..., :-1], misses[..., 1:]
+    both = np.count_nonzero(before & after, axis=-1)
+    ended, begun = (np.count_nonzero(side, axis=-1) - both for side in (before, after))
+    neither = before.shape[-1] - both - ended - begun
+    gain = _likelihood(both, ended) + _likelihood(begun, neither) - _likelihood(both + begun, ended + neither)
+    return special.chdtrc(1, np.maximum(2 * gain, 0))
+
+
+def pesaran_timmermann(calls: Array, signs: Array) -> Any:
+    """The one-sided p-value that calls of direction are unrelated to what followed, given both base rates."""
+    spread = calls.std(axis=-1, dtype=float) * signs.std(dtype=float)
+    correlation = agreement(calls, signs).mean(axis=-1) / np.where(spread > 0, spread, np.inf)
+    return special.ndtr(-np.sqrt(len(signs)) * correlation)
+
+
+def agreement(calls: Array, signs: Array) -> Any:
+    """Each call's part in its covariance with the outcome. A call that never changes earns nothing."""
+    return (calls - calls.mean(axis=-1, keepdims=True, dtype=float)) * (signs - signs.mean(dtype=float))
+
+
+def _likelihood(yes: Any, no: Any) -> Any:
+    """The log likelihood of these counts at their own rate."""
+    return special.xlogy(yes, yes) + special.xlogy(no, no) - special.xlogy(yes + no, yes + no)

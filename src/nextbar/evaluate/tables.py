@@ -1,13 +1,14 @@
 """The evidence as plain tables, for the terminal and the report. Without outcomes they have no rows."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from nextbar.evaluate.pooled import FEWEST_TO_RANK, PooledLosses, across_steps, each_pool, pools
+from nextbar.evaluate.pooled import FEWEST_TO_RANK, PooledLosses, across_steps, pools
 from nextbar.evaluate.scores import BENCHMARKS
 from nextbar.features.asset import Asset
 from nextbar.models.protocol import COMBINED, NETWORK
@@ -34,13 +35,12 @@ def overall_table(losses: LossesBySeries) -> pd.DataFrame:
 
 
 def scores_by(losses: LossesBySeries, labels: Mapping[str, ArrayLike], name: str = "label") -> pd.DataFrame:
-    """The overall table for each label. A series has one for each of its series's origins, or None."""
+    """The overall table for each label. A series has one for each of its origins, or None."""
     arrays = {series: np.asarray(own) for series, own in labels.items() if series in losses}
     distinct = {label for own in arrays.values() for label in pd.unique(own) if not pd.isna(label)}
-    tables = {
-        label: _overall(each_pool(losses, {series: own == label for series, own in arrays.items()}))
-        for label in sorted(distinct)
-    }
+    tables = {}
+    for label in sorted(distinct):
+        tables[label] = _overall(pools(losses, {series: each == label for series, each in arrays.items()}))
     filled = {label: table for label, table in tables.items() if len(table)} or {None: _overall([])}
     return pd.concat(filled, names=[name]).reset_index(name).reset_index(drop=True)
 
@@ -55,10 +55,8 @@ def advantage_table(losses: LossesBySeries) -> pd.DataFrame:
         for baseline in baselines(pool.models):
             theirs = pool.dated_losses[pool.models.index(baseline)]
             saved = np.cumsum(theirs - pool.dated_losses[0]) / (theirs.sum() or np.nan)
-            parts.append(
-                {"step": pool.step, "baseline": baseline, "origin": pool.dates.times, "advantage": saved}
-            )
-    return stacked(parts, ["step", "baseline", "origin", "advantage"])
+            parts.append((pool.step, baseline, pool.dates.times, saved))
+    return _from_tuples(parts, ["step", "baseline", "origin", "advantage"])
 
 
 def calibration_table(losses: LossesBySeries) -> pd.DataFrame:
@@ -68,18 +66,12 @@ def calibration_table(losses: LossesBySeries) -> pd.DataFrame:
         series = list(at_part(losses, step).values())
         for row, model in enumerate(series[0].models if series else ()):
             levels = series[0].levels
-            counts = sum(
-                np.array(
-                    [np.bincount(rank[row], minlength=len(levels) + 1) for rank in (own.up_to, own.under)]
-                )
-                for own in series
-            )
+            count = partial(np.bincount, minlength=len(levels) + 1)
+            counts = sum(np.array([count(one.up_to[row]), count(one.under[row])]) for one in series)
             # An outcome that equals a quantile may count on either side of it.
             below, at_most = np.cumsum(counts, axis=1)[:, :-1] / sum(map(len, series))
-            parts.append(
-                {"step": step, "model": model, "level": levels, "share": np.clip(levels, below, at_most)}
-            )
-    return stacked(parts, ["step", "model", "level", "share"])
+            parts.append((step, model, levels, np.clip(levels, below, at_most)))
+    return _from_tuples(parts, ["step", "model", "level", "share"])
 
 
 def past_forecasts(series: ForecastLosses, asset: Asset, step: int) -> pd.DataFrame:
@@ -92,7 +84,7 @@ def past_forecasts(series: ForecastLosses, asset: Asset, step: int) -> pd.DataFr
         "time": asset.history.time[own.bar + step],
         "base": asset.history.close[own.bar],
         **dict(zip(names, asset.prices(own.bar, moves[:, None])[:, 0].T, strict=True)),
-        "actual": asset.actuals(own.bar, np.array([step]))[:, 0],
+        "actual": asset.actuals(own.bar, [step])[:, 0],
         "predicted_return": own.median[0],
         "actual_return": own.outcome,
     }
@@ -113,13 +105,8 @@ def _overall(steps: Iterable[PooledLosses]) -> pd.DataFrame:
 
 
 def _rows(pool: PooledLosses) -> dict[str, Any]:
-    rows = {
-        "step": pool.step,
-        "model": pool.models,
-        "forecasts": pool.forecasts,
-        "independent": pool.independent,
-    }
-    rows |= pool.averages | {"direction_p": pool.direction.p_above}
+    rows = {"step": pool.step, "model": pool.models, "forecasts": pool.forecasts}
+    rows |= pool.averages | {"independent": pool.independent, "direction_p": pool.direction.p_above}
     for baseline in baselines(pool.models):
         rows[f"vs_{baseline}"], test = pool.against(baseline)
         rows[f"vs_{baseline}_p"] = np.where(np.array(pool.models) == baseline, np.nan, test.p_below)
@@ -127,6 +114,10 @@ def _rows(pool: PooledLosses) -> dict[str, Any]:
         test, others = pool.rank_ic(), [np.nan] * (len(pool.models) - 1)
         rows |= {"rank_ic": [test.mean, *others], "rank_ic_p": [test.p_above, *others]}
     return rows
+
+
+def _from_tuples(parts: list[Any], columns: list[str]) -> pd.DataFrame:
+    return stacked([dict(zip(columns, part, strict=True)) for part in parts], columns)
 
 
 def stacked(parts: list[dict[str, Any]], columns: list[str]) -> pd.DataFrame:

@@ -20,9 +20,8 @@ def target_scores(target: Target, losses: LossesBySeries, by_series: bool) -> pd
     pieces = []
     for group in groups:
         rows = [_rows(pool) for pool in pools(group)]
-        corrected = np.transpose(
-            [holm(by_part) for by_part in np.transpose([row["vs_baseline_p"] for row in rows])]
-        )
+        by_model = np.transpose([row["vs_baseline_p"] for row in rows])
+        corrected = np.transpose([holm(by_part) for by_part in by_model])
         keys = {"target": target.name, "series": next(iter(group), None), "score": target.score}
         pieces += [keys | row | {"vs_baseline_p": p} for row, p in zip(rows, corrected, strict=True)]
     rates = ["coverage_80", "coverage_95"] if target.levels else ["accuracy"]

@@ -9,6 +9,7 @@ from nextbar.evaluate.pooled import PooledLosses, across_steps, pools
 from nextbar.evaluate.scores import NO_CHANGE
 from nextbar.evaluate.significance import FEWEST_INDEPENDENT, SIGNIFICANCE, holm
 from nextbar.evaluate.tables import baselines
+from nextbar.support.arrays import Array
 from nextbar.support.phrases import count
 from nextbar.targets.losses import LossesBySeries
 
@@ -67,7 +68,7 @@ class Verdict:
 
 def judge(losses: LossesBySeries, contenders: int = 1) -> Verdict:
     """Of the first model. Where it is one of several `contenders`, each must clear a higher bar."""
-    steps, question = pools(losses), "Is the forecast any good?"
+    steps, question = list(pools(losses)), "Is the forecast any good?"
     if not steps:
         return Verdict((Answer(question, UNKNOWN, "There are no past forecasts with outcomes to score."),))
     if (most := max(pool.independent for pool in steps)) < FEWEST_INDEPENDENT:
@@ -139,48 +140,41 @@ def _against(steps: list[PooledLosses], baseline: str, level: float) -> tuple[An
         return Answer(question, NO, f"{reason}, but {_HINDSIGHT}.", False), False
     if real[shown] and gap < 0:
         return Answer(question, NO, f"{reason}, which is too little to matter.", False), False
-    answer, holds = (
-        (UNKNOWN, None) if not margin - gap <= _VAGUEST else ("Not clearly", None) if gap < 0 else (NO, False)
-    )
-    return Answer(question, answer, f"{reason}, which could be luck.", holds), False
+    reason += ", which could be luck."
+    if not margin - gap <= _VAGUEST:
+        return Answer(question, UNKNOWN, reason), False
+    return Answer(question, "Not clearly", reason) if gap < 0 else Answer(question, NO, reason, False), False
 
 
 def _trust(steps: list[PooledLosses]) -> Answer:
     """Finding no fault is not enough: the whole confidence interval must lie near the promise."""
     question, sizes = "Can its ranges be trusted?", steps[0].ranges
     tests = [[pool.excess_coverage(size) for size in sizes] for pool in steps]
-    excess, margin, p_values = np.array(
-        [[(test.mean, test.margin(1 - 2 * SIGNIFICANCE), test.p_value) for test in row] for row in tests]
-    ).transpose(2, 0, 1)
+    results = [
+        [(test.mean, test.margin(1 - 2 * SIGNIFICANCE), test.p_value) for test in row] for row in tests
+    ]
+    excess, margin, p_values = np.transpose(results, (2, 0, 1))
     tolerance = np.array([TOLERANCES[size] for size in sizes])
     off = (holm(p_values.ravel()).reshape(excess.shape) < SIGNIFICANCE) & (np.abs(excess) > tolerance)
     narrow, wide = (off & (excess < 0)).any(axis=1), (off & (excess > 0)).any(axis=1)
     sound = (np.abs(excess) + margin <= tolerance).all(axis=1)
     shown = int(np.argmax(next((found for found in (narrow, wide, sound) if found.any()), sound)))
-    held = (
-        f"the {size}% range held {size / 100 + gap:.1%}"
-        for size, gap in zip(sizes, excess[shown], strict=True)
-    )
+    shares = zip(sizes, excess[shown], strict=True)
+    held = (f"the {size}% range held {size / 100 + gap:.1%}" for size, gap in shares)
     reason = f"{_ahead([steps[shown]])} {' and '.join(held)} of outcomes."
     still = np.mean([np.mean(series.outcome == 0) for series in steps[shown].series])
     if (still == 1 or (not narrow.any() and wide.any())) and still > excess[shown].max():
         return Answer(question, "Hard to say", f"{reason} But in {still:.0%} of them the price stood still.")
     for fault, found in (("too narrow", narrow), ("wider than needed", wide)):
         if found.any():
-            start = f"Only {_ahead(steps, sound)};" if sound.any() else f"{NO},"
-            return Answer(
-                question,
-                f"{start} they are {fault} {_ahead(steps, found)}",
-                reason,
-                None if sound.any() else False,
-            )
+            start, holds = (f"Only {_ahead(steps, sound)};", None) if sound.any() else (f"{NO},", False)
+            return Answer(question, f"{start} they are {fault} {_ahead(steps, found)}", reason, holds)
     doubt = np.where(sound[:, None], 0, np.abs(excess) / tolerance)
     step, size = np.unravel_index(doubt.argmax(), doubt.shape)
     if doubt.max() > 1 and step != shown:
-        reason += (
-            f" {_ahead([steps[step]])} the {sizes[size]}% range held {sizes[size] / 100 + excess[step, size]:.0%}, "
-            f"but on only {count(steps[step].independent, 'separate outcome')}."
-        )
+        share = sizes[size] / 100 + excess[step, size]
+        reason += f" {_ahead([steps[step]])} the {sizes[size]}% range held {share:.0%}, "
+        reason += f"but on only {count(steps[step].independent, 'separate outcome')}."
     elif sound.any() and not sound.all():
         reason += f" There is too little data to vouch for them {_ahead(steps, ~sound)}."
     repeats = steps[0].excess_repeats(sizes[0])
@@ -191,11 +185,11 @@ def _trust(steps: list[PooledLosses]) -> Answer:
     return Answer(question, _yes(steps, sound) if sound.any() else UNKNOWN, reason, bool(sound.any()) or None)
 
 
-def _yes(steps: list[PooledLosses], chosen: np.ndarray) -> str:
+def _yes(steps: list[PooledLosses], chosen: Array) -> str:
     return YES if chosen.all() else f"{YES}, {_ahead(steps, chosen)}"
 
 
-def _ahead(steps: list[PooledLosses], chosen: np.ndarray | None = None) -> str:
+def _ahead(steps: list[PooledLosses], chosen: Array | None = None) -> str:
     """As in "1, 5 and 21 bars ahead"."""
     *others, last = (pool.step for i, pool in enumerate(steps) if chosen is None or chosen[i])
     if len(others) > 3:

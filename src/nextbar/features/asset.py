@@ -5,20 +5,19 @@ value that is not positive, a move is instead the difference as a share of the r
 it is for rates, which go by points and can cross zero. Each origin decides this from its own past.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from nextbar.data.history import History
 from nextbar.features import trailing
 from nextbar.features.phases import Phases
 from nextbar.features.seasonality import Schedule, VolatilitySeasonality
 from nextbar.features.timescales import Timescale
-from nextbar.features.trailing import Floats
+from nextbar.support.arrays import Array, Flags, Floats
 
 _BARS_WITHOUT_LOGS = 250  # after a value of zero or less
 _RATE_MOVES = 60  # over which a series is judged to be a rate
@@ -57,12 +56,16 @@ class Asset:
         return len(self.history)
 
     @property
+    def name(self) -> str:
+        return self.history.name
+
+    @property
     def level(self) -> Floats:
         """The value of a holding of one share at the start."""
         return self.history.close * self.shares
 
     @cached_property
-    def halted(self) -> NDArray[np.bool_]:
+    def halted(self) -> Flags:
         """Bars in a run of identical closes, in a series that usually moves or has not begun to."""
         bar, flat = np.arange(len(self)), self.change == 0
         last_move = np.maximum.accumulate(np.where(flat, 0, bar))
@@ -81,26 +84,24 @@ class Asset:
         """How many bars there were at the cut-off."""
         return int(self.history.time.searchsorted(cutoff, side="right"))
 
-    def actuals(self, origins: NDArray[Any], steps: NDArray[Any]) -> Floats:
+    def actuals(self, origins: Array, steps: Sequence[int]) -> Floats:
         """[origin step]: the later close in the origin's quoted units; NaN past the end."""
-        later = origins[:, None] + steps
+        later = origins[:, None] + np.array(steps)
         inside = np.minimum(later, len(self) - 1)
         closes = self.history.close[inside] * (self.shares[inside] / self.shares[origins, None])
         return np.where(later < len(self), closes, np.nan)
 
-    def outcomes(self, origins: NDArray[Any], steps: NDArray[Any]) -> Floats:
+    def outcomes(self, origins: Array, steps: Sequence[int]) -> Floats:
         """[origin step]: the move from each origin; NaN past the end."""
         base, unit = self.history.close[origins, None], (self.unit[origins] / self.shares[origins])[:, None]
         return _move(base, self.actuals(origins, steps), unit)
 
-    def settled_outcomes(
-        self, cutoff: np.datetime64, step: int, first: int = 0
-    ) -> tuple[NDArray[Any], Floats]:
+    def settled_outcomes(self, cutoff: np.datetime64, step: int, first: int = 0) -> tuple[Array, Floats]:
         """The origins whose outcome `step` bars later was known at the cut-off, and those outcomes."""
         origins = np.arange(max(first, self.timescale.warm_up), self.known_by(cutoff) - step)
-        return origins, self.outcomes(origins, np.array([step]))[:, 0]
+        return origins, self.outcomes(origins, [step])[:, 0]
 
-    def prices(self, origins: NDArray[Any], moves: NDArray[Any]) -> Floats:
+    def prices(self, origins: Array, moves: Array) -> Floats:
         """Moves [origin step level] as prices in the origin's quoted units."""
         base = self.history.close[origins, None, None]
         prices = base * np.exp(np.minimum(moves, _LARGEST_MOVE, dtype=np.float64))
@@ -113,7 +114,7 @@ class Asset:
         return _move(start, end, self.unit / self.shares)
 
 
-def _looks_like_a_rate(history: History) -> NDArray[np.bool_]:
+def _looks_like_a_rate(history: History) -> Flags:
     """Untraded, and moving in steps of a hundredth or more of its level, often the same step twice running."""
     steps = np.abs(np.diff(history.close, prepend=history.close[0]))
     untraded = np.cumsum(np.isfinite(history.volume) | np.isfinite(history.high)) == 0

@@ -5,9 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from nextbar.data.events import read_events
 from nextbar.data.prices import Prices
 from nextbar.data.vocabulary import fold
@@ -22,6 +19,7 @@ from nextbar.features.seasonality import Schedule, has_seasonality
 from nextbar.features.timescales import Timescale
 from nextbar.features.timing import SHARED_BARS
 from nextbar.settings import Settings, is_function
+from nextbar.support.arrays import Flags, Times
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import some
 
@@ -32,13 +30,12 @@ class InputSet:
 
     groups: dict[InputName, Group]
     covariates: dict[str, Covariate]
-    events: dict[str, NDArray[np.datetime64]]  # by series
+    events: dict[str, Times]  # by series
 
     def with_covariates(self, covariates: dict[str, Covariate]) -> "InputSet":
         groups = {name: group for name, group in self.groups.items() if name.kind != InputKind.COVARIATE}
-        groups |= {
-            InputName(InputKind.COVARIATE, name): covariates[name].group for name in sorted(covariates)
-        }
+        for name in sorted(covariates):
+            groups[InputName(InputKind.COVARIATE, name)] = covariates[name].group
         return InputSet(groups, covariates, self.events)
 
 
@@ -57,9 +54,7 @@ def build_assets(prices: Prices, inputs: InputSet, timescale: Timescale, ahead: 
     `ahead` is how many bars past the end are to be forecast.
     """
     assets = {}
-    for history in sorted(
-        prices.histories, key=lambda history: (history.time[0], history.close[0], history.name)
-    ):
+    for history in sorted(prices.histories, key=lambda bars: (bars.time[0], bars.close[0], bars.name)):
         name, events = history.name, inputs.events.get(history.name)
         schedule = Schedule(prices.frequency.step, bool(prices.timezone))
         if events is not None:
@@ -114,9 +109,8 @@ def _feature(prices: Prices, item: Any, lags: Mapping[str, float]) -> tuple[Inpu
             f"Groups: {', '.join(GROUPS)}. Columns: {some(sorted(set(columns.values())), most=20)}."
         )
     column = columns[fold(item)]
-    return InputName(InputKind.COLUMN, column), Group(
-        FileColumn(column, lags.get(column)), vouched=column in lags
-    )
+    group = Group(FileColumn(column, lags.get(column)), vouched=column in lags)
+    return InputName(InputKind.COLUMN, column), group
 
 
 def _function_in_file(path: str, name: str) -> Any:
@@ -132,7 +126,7 @@ def _function_in_file(path: str, name: str) -> Any:
 def timing_notes(panel: Panel, inputs: InputSet, lags: Mapping[str, float]) -> list[str]:
     """Which inputs are delayed at the last bar, or for much of the history."""
 
-    def often(delayed: NDArray[np.bool_]) -> bool:
+    def often(delayed: Flags) -> bool:
         return bool(delayed[-1] or delayed[SHARED_BARS:].sum() > 0.25 * len(delayed))
 
     notes = [

@@ -1,21 +1,22 @@
 """What the networks learn to predict, each value dated when it became known."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nextbar.features.asset import Asset
+from nextbar.features.panel import Panel
 from nextbar.features.volatility import VolatilityForecast
+from nextbar.support.arrays import Array, Flags, Floats32, Integers
 
 
 class Labels(NamedTuple):
-    values: NDArray[np.float32]  # [bar label]; NaN where there is none
-    known: NDArray[np.int64]  # [bar label], in microseconds
+    values: Floats32  # [bar label]; NaN where there is none
+    known: Integers  # [bar label], in microseconds
 
     @classmethod
-    def dated(cls, asset: Asset, values: NDArray[Any], waits: Any) -> "Labels":
+    def dated(cls, asset: Asset, values: Array, waits: Any) -> "Labels":
         """One series', known `waits` bars later. There is nothing to learn from a halt, or the first few bars."""
         bars, time = np.arange(len(asset)), asset.history.time.view(np.int64)
         usable = ~asset.halted & (bars >= asset.timescale.warm_up)
@@ -23,9 +24,16 @@ class Labels(NamedTuple):
         return cls(np.where(usable[:, None], values, np.nan).astype(np.float32), known)
 
     @classmethod
-    def joined(cls, each: Iterable["Labels"], axis: int = 0) -> "Labels":
-        """The labels of a panel's series end to end, or with `axis` 1 several kinds side by side."""
-        return cls(*(np.concatenate(arrays, axis) for arrays in zip(*each, strict=True)))
+    def of_panel(cls, panel: Panel, label: Callable[[VolatilityForecast], "Labels"]) -> "Labels":
+        """A row for each of the panel's."""
+        return cls(*map(np.concatenate, zip(*map(label, panel.volatility.values()), strict=True)))
+
+    def settled(self, rows: Array, label: int, cutoff: np.datetime64) -> Flags:
+        """Which of the rows have a value that was known at the cut-off."""
+        return np.isfinite(self.values[rows, label]) & (self.known[rows, label] <= cutoff.astype(np.int64))
+
+    def beside(self, other: "Labels") -> "Labels":
+        return Labels(np.hstack([self.values, other.values]), np.hstack([self.known, other.known]))
 
     def select(self, labels: Sequence[int]) -> "Labels":
         return Labels(self.values.take(labels, 1), self.known.take(labels, 1))
@@ -34,9 +42,8 @@ class Labels(NamedTuple):
 def standardised_moves(volatility: VolatilityForecast, steps: Sequence[int]) -> Labels:
     """The move at each step, in forecast volatilities."""
     asset, origins = volatility.asset, np.arange(len(volatility.asset))
-    return Labels.dated(
-        asset, asset.outcomes(origins, np.array(steps)) / volatility.ahead(origins, steps), steps
-    )
+    moves = asset.outcomes(origins, steps)
+    return Labels.dated(asset, moves / volatility.ahead(origins, steps), steps)
 
 
 def next_log_variance(volatility: VolatilityForecast) -> Labels:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nextbar.features.asset import Asset
-from nextbar.features.timing import SHARED_BARS, Flags, Times, calendar_hash, out_of_step
-from nextbar.features.trailing import Floats
+from nextbar.features.timing import SHARED_BARS, calendar_hash, out_of_step
+from nextbar.support.arrays import Array, Flags, Floats, Times
 
 _FEWEST_PEERS = 3
 _EVIDENCE_BARS = 60  # of shared times, after which lead-lag evidence starts to build up
@@ -46,7 +46,7 @@ def market_means(assets: Sequence[Asset], values: Sequence[Floats]) -> list[Mark
     return list(map(Market, np.split(stacked, ends), np.split(~together, ends)))
 
 
-def _groups(times: Sequence[Times], bars: int) -> np.ndarray:
+def _groups(times: Sequence[Times], bars: int) -> Array:
     """[row]: a number for each set of rows whose last `bars` times are the same."""
     hashes = [calendar_hash(time, bars, identity) for identity, time in enumerate(times)]
     return np.unique(np.concatenate(hashes), return_inverse=True)[1]
@@ -58,9 +58,8 @@ def _in_step(times: Sequence[Times], moves: Floats, unknown_clock: bool) -> Flag
     in_step = np.ones(len(moves), bool)
     for _ in range(_ROUNDS):
         count = np.bincount(group, in_step)[group] - in_step
-        others = (np.bincount(group, moves * in_step)[group] - moves * in_step) / np.where(
-            count, count, np.nan
-        )
+        total = np.bincount(group, moves * in_step)[group] - moves * in_step
+        others = total / np.where(count, count, np.nan)
         each = zip(np.split(moves, ends), np.split(others, ends), times, strict=True)
         apart = in_step & (count > 0) & np.concatenate([out_of_step(*own, unknown_clock) for own in each])
         if not apart.any():

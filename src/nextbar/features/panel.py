@@ -6,28 +6,28 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nextbar.features.asset import Asset
 from nextbar.features.groups.view import Columns, Group, InputKind, InputName, View
 from nextbar.features.market import market_means
 from nextbar.features.timescales import Timescale
 from nextbar.features.volatility import VolatilityForecast
+from nextbar.support.arrays import Array, Flags, Floats32, Integers, Times
 from nextbar.support.errors import InputError
 
-Origins = Mapping[str, NDArray[np.int64]]  # consecutive bars of each series, from which to forecast
+Origins = Mapping[str, Integers]  # consecutive bars of each series, from which to forecast
 Layout = Mapping[InputName, tuple[str, ...] | None]  # the columns of each group; None is all that it gives
 
 _LIMIT = 6.0  # of any input's size
 
 
 class Inputs(NamedTuple):
-    values: NDArray[np.float32]  # [row column], the series end to end
+    values: Floats32  # [row column], the series end to end
     layout: dict[InputName, tuple[str, ...]]
-    directional: NDArray[np.bool_]  # [column]
-    first_time: NDArray[np.datetime64]  # [series column]: when it first had a value; NaT if never
+    directional: Flags  # [column]
+    first_time: Times  # [series column]: when it first had a value; NaT if never
 
-    def of_group(self, name: InputName | None) -> NDArray[np.bool_]:
+    def of_group(self, name: InputName | None) -> Flags:
         """[column]"""
         return np.array([group == name for group, columns in self.layout.items() for _ in columns])
 
@@ -44,7 +44,7 @@ class Panel:
     volatility: dict[str, VolatilityForecast] = field(default_factory=dict)
     inputs: Inputs = Inputs(np.empty((0, 0), np.float32), {}, np.empty(0, bool), np.empty((0, 0), "M8[us]"))  # noqa: RUF009
     extra_inputs: dict[str, Inputs] = field(default_factory=dict)  # by target
-    sees_market_late: dict[str, NDArray[np.bool_]] = field(default_factory=dict)  # [bar], by series
+    sees_market_late: dict[str, Flags] = field(default_factory=dict)  # [bar], by series
 
     def __iter__(self) -> Iterator[Asset]:
         return iter(self.series.values())
@@ -54,7 +54,7 @@ class Panel:
         return next(iter(self)).timescale
 
     @cached_property
-    def times(self) -> NDArray[np.datetime64]:
+    def times(self) -> Times:
         """Every time at which any series has a bar."""
         return all_times([asset.history.time for asset in self])
 
@@ -67,8 +67,11 @@ class Panel:
     def every_bar(self) -> Origins:
         return {name: np.arange(len(asset)) for name, asset in self.series.items()}
 
-    def rows(self, origins: Origins) -> NDArray[np.int64]:
+    def rows(self, origins: Origins) -> Integers:
         return np.concatenate([self.starts[name] + bars for name, bars in origins.items()])
+
+    def inputs_of(self, name: str) -> Floats32:
+        return self.inputs.values[self.starts[name] :][: len(self.series[name])]
 
     def only(self, names: Iterable[str]) -> "Panel":
         """Some of the series, with a copy of their inputs."""
@@ -113,14 +116,14 @@ def build_panel(
             known |= {group: group.columns(view) for group in chosen.values() if group not in known}
         return {key: _in_order(key, known[group], layout and layout[key]) for key, group in chosen.items()}
 
-    def inputs_of(chosen: Mapping[InputName, Group]) -> Inputs:
+    def matrix_of(chosen: Mapping[InputName, Group]) -> Inputs:
         return _stacked(panel, chosen, (columns_of(name, chosen) for name in series))
 
     extra = {key: group for key, group in groups.items() if key.kind == InputKind.TARGET}
     return replace(
         panel,
-        inputs=inputs_of({key: group for key, group in groups.items() if key not in extra}),
-        extra_inputs={key.name: inputs_of({key: group}) for key, group in extra.items()},
+        inputs=matrix_of({key: group for key, group in groups.items() if key not in extra}),
+        extra_inputs={key.name: matrix_of({key: group}) for key, group in extra.items()},
         sees_market_late={name: market.delayed for name, market in markets.items()},
     )
 
@@ -154,7 +157,7 @@ def _stacked(
     return Inputs(np.asarray(values), layout, np.array(directional), np.array(first_times))
 
 
-def all_times(each: Sequence[NDArray[Any]]) -> NDArray[Any]:
+def all_times(each: Sequence[Array]) -> Array:
     """The sorted union of sorted times. Merging is many times faster than `np.unique`, which hashes."""
     merged = np.sort(np.concatenate(each), kind="stable")
     return merged[np.append(True, merged[1:] != merged[:-1])[: len(merged)]]

@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from numpy.typing import NDArray
 
-from nextbar.features.trailing import Floats
-from nextbar.support.jit import kernel
+from nextbar.support.arrays import Floats, Floats32
+from nextbar.support.jit import MATRIX, VECTOR, kernel
 
 NAMES = ("calm", "turbulent")
 
@@ -27,9 +26,9 @@ _GUESSES = np.array([[[0, 0], [0.5, 2], [0.97, 0.95]], [[0.4, -0.4], [0.9, 0.9],
 class Phases(NamedTuple):
     """By bar; NaN before the first fit."""
 
-    turbulent: NDArray[np.float32]  # the probability
-    expected: NDArray[np.float32]  # the next change that the phases imply, beyond the average one
-    spread: NDArray[np.float32]  # and its size
+    turbulent: Floats32  # the probability
+    expected: Floats32  # the next change that the phases imply, beyond the average one
+    spread: Floats32  # and its size
 
     @classmethod
     def of(cls, changes: Floats, first_fit: int) -> "Phases":
@@ -52,9 +51,8 @@ class Phases(NamedTuple):
     @property
     def names(self) -> Any:
         """The likelier phase at each bar, or None."""
-        return np.where(
-            np.isnan(self.turbulent), None, np.array(NAMES, object)[(self.turbulent > 0.5).astype(int)]
-        )
+        likelier = np.array(NAMES, object)[(self.turbulent > 0.5).astype(int)]
+        return np.where(np.isnan(self.turbulent), None, likelier)
 
 
 def estimate(changes: Floats, rounds: int = _ROUNDS) -> Floats:
@@ -74,7 +72,7 @@ def filtered(model: Floats, changes: Floats) -> Floats:
     return chance
 
 
-@kernel(numba.float64[:, ::1], numba.float64[::1], numba.float64[::1], numba.int64)
+@kernel(MATRIX, VECTOR, VECTOR, numba.int64)
 def _improve(model: Any, changes: Any, chance: Any, rounds: int) -> float:
     """Update the model in place `rounds` times, leaving its filtered chances and returning its log likelihood."""
     mean, variance, stay = model[0], model[1], model[2]
@@ -84,9 +82,8 @@ def _improve(model: Any, changes: Any, chance: Any, rounds: int) -> float:
         heights = 1 / math.sqrt(2 * math.pi * variance[0]), 1 / math.sqrt(2 * math.pi * variance[1])
         for bar in range(len(changes)):
             first = (1 - prior) * heights[0] * math.exp(-((changes[bar] - mean[0]) ** 2) / (2 * variance[0]))
-            second = (
-                prior * heights[1] * math.exp(-((changes[bar] - mean[1]) ** 2) / (2 * variance[1])) + 1e-300
-            )
+            second = prior * heights[1] * math.exp(-((changes[bar] - mean[1]) ** 2) / (2 * variance[1]))
+            second += 1e-300
             chance[bar] = second / (first + second)
             prior = chance[bar] * stay[1] + (1 - chance[bar]) * (1 - stay[0])
             if round_ == rounds:

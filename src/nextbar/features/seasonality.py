@@ -18,10 +18,9 @@ from numpy.typing import NDArray
 
 from nextbar.data.calendars.trading_days import weekday
 from nextbar.features.timescales import Timescale
-from nextbar.features.trailing import Floats, average, compact, lagged
-from nextbar.support.jit import kernel
-
-Times = NDArray[np.datetime64]
+from nextbar.features.trailing import average, compact, lagged
+from nextbar.support.arrays import Flags, Floats, Integers, Times
+from nextbar.support.jit import INTEGERS, VECTOR, kernel
 
 _HOUR = np.timedelta64(3600, "s")
 _BREAK, _LONGEST_SESSION, _SLOT = 3 * _HOUR, 20 * _HOUR, _HOUR // 4
@@ -63,7 +62,7 @@ class VolatilitySeasonality:
         """[bar]: its usual size against an ordinary bar's, as known before it."""
         return compact(self._walk(len(self.time), len(self.time), (1,))[0])
 
-    def bars_ahead(self, origins: NDArray[np.int64], steps: Sequence[int]) -> Floats:
+    def bars_ahead(self, origins: Integers, steps: Sequence[int]) -> Floats:
         """[origin step]: how many ordinary bars' worth of variance the next bars hold. Origins are in order."""
         return self._walk(origins[0], origins[-1] + 1, steps)[1][origins - origins[0]]
 
@@ -83,7 +82,7 @@ class VolatilitySeasonality:
             place[:, 0] = weekday(time)
             slots[:, 1] = place[:, 0] >= 5
 
-        def ticks(times: Times) -> NDArray[np.int64]:
+        def ticks(times: Times) -> Integers:
             return times.astype(_PERIODS.get(unit, "M8[D]")).astype(np.int64)
 
         events = _NO_TIMES if schedule.events is None else schedule.events
@@ -94,12 +93,11 @@ class VolatilitySeasonality:
             ratio = size / lagged(average(size, max(60.0, 48 * _HOUR / schedule.bar)))
         settings = self.timescale.seasonality
         constants = map(np.array, (settings.halflives, settings.prior_counts, settings.bounds))
-        return _learn(
-            ratio, slots, place, ticks(time), *map(ticks, dates), *constants, first, np.array(steps)
-        )
+        calendar = map(ticks, (time, *dates))
+        return _learn(ratio, slots, place, *calendar, *constants, first, np.array(steps))
 
 
-def _session_clock(time: Times, bar: np.timedelta64) -> tuple[NDArray[np.bool_], NDArray[np.timedelta64]]:
+def _session_clock(time: Times, bar: np.timedelta64) -> tuple[Flags, NDArray[np.timedelta64]]:
     """Which bars follow a break, and their times of day. Short sessions count from their open, since summer
     time moves the clock."""
     opens = np.append(True, np.diff(time) >= bar + _BREAK)
@@ -107,15 +105,13 @@ def _session_clock(time: Times, bar: np.timedelta64) -> tuple[NDArray[np.bool_],
     session = np.cumsum(opens) - 1
     since_open = time - time[starts][session]
     follows_short = np.append(False, since_open[starts[1:] - 1] < _LONGEST_SESSION)[session]
-    return opens, np.where(
-        follows_short & (since_open < _LONGEST_SESSION), since_open, time - time.astype("M8[D]")
-    )
+    in_short_session = follows_short & (since_open < _LONGEST_SESSION)
+    return opens, np.where(in_short_session, since_open, time - time.astype("M8[D]"))
 
 
-_FLOATS, _INTEGERS, _TABLE = numba.float64[::1], numba.int64[::1], numba.int64[:, ::1]
-
-
-@kernel(_FLOATS, _TABLE, _TABLE, *[_INTEGERS] * 4, *[_FLOATS] * 3, numba.int64, _INTEGERS)
+@kernel(
+    VECTOR, numba.int64[:, ::1], numba.int64[:, ::1], *[INTEGERS] * 4, *[VECTOR] * 3, numba.int64, INTEGERS
+)
 def _learn(
     ratio: Any, slots: Any, place: Any, time: Any, moments: Any, days: Any, holidays: Any,
     halflives: Any, prior_counts: Any, bounds: Any, first: int, steps: Any,
@@ -140,9 +136,8 @@ def _learn(
             visits[table, slot] = decay[table] * visits[table, slot] + 1
             if slot:
                 ordinary = (sums[table, 0] + 1) / (visits[table, 0] + 1)
-                shrunk = (sums[table, slot] / ordinary + prior_counts[table]) / (
-                    visits[table, slot] + prior_counts[table]
-                )
+                prior = prior_counts[table]
+                shrunk = (sums[table, slot] / ordinary + prior) / (visits[table, slot] + prior)
                 factors[table, slot] = min(max(shrunk, bounds[0]), bounds[1])
         for day in (place[before, 0], 7):
             _vote(successor[day], trust[day], place[before, 1], bar, time)
@@ -156,9 +151,8 @@ def _learn(
                     if calendar:
                         like = min(like + 1, len(time) - 1)
                     else:
-                        like = (
-                            successor[place[like, 0], place[like, 1]] or successor[7, place[like, 1]] or like
-                        )
+                        day, number = place[like, 0], place[like, 1]
+                        like = successor[day, number] or successor[7, number] or like
                     when += max(time[like] - time[max(like - 1, 0)], 1)
                     shut = not calendar and _between(holidays, when - 1, when)
                 event = _event_slot(moments, days, previous, when, event)

@@ -10,10 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nextbar.features.trailing import Floats, average, lagged, volatility
-
-Flags = NDArray[np.bool_]
-Times = NDArray[np.datetime64]
+from nextbar.features.trailing import average, lagged, volatility
+from nextbar.support.arrays import Flags, Floats, Times
 
 SHARED_BARS = 250  # over which two series' times must have been the same
 _HALFLIFE = 750  # bars, of the correlations
@@ -35,9 +33,8 @@ def calendar_hash(time: Times, bars: int, identity: int) -> NDArray[np.uint64]:
 def innovations(values: Floats) -> Floats:
     """What is new in each value, in standard deviations: its change, or itself where it is already a change."""
     change, distance = values - lagged(values), values - lagged(average(values, _HALFLIFE))
-    news = np.where(
-        average(np.abs(change), _HALFLIFE) > average(np.abs(distance), _HALFLIFE), distance, change
-    )
+    is_a_change = average(np.abs(change), _HALFLIFE) > average(np.abs(distance), _HALFLIFE)
+    news = np.where(is_a_change, distance, change)
     return (news / volatility(news, 30)[0]).clip(-3, 3)
 
 

@@ -5,11 +5,9 @@ from typing import Any
 
 import numba
 import numpy as np
-from numpy.typing import NDArray
 
-from nextbar.support.jit import kernel
-
-Floats = NDArray[np.float64]
+from nextbar.support.arrays import Floats
+from nextbar.support.jit import VECTOR, kernel
 
 _LONG_RUN = 16  # the long-run volatility's halflife, in multiples of the usual one
 _JUMP = 5.0  # a move counts for at most this many standard deviations
@@ -37,14 +35,13 @@ def compact(values: Floats) -> Floats:
 
 def volatility(changes: Floats, halflife: float) -> tuple[Floats, Floats]:
     """The recent and the long-run root mean square change. A lone jump barely moves either."""
-    recent, long_run = _volatility(
-        np.array(changes), 0.5 ** (1 / halflife), 0.5 ** (1 / (_LONG_RUN * halflife))
-    )
+    fast, slow = 0.5 ** (1 / halflife), 0.5 ** (1 / (_LONG_RUN * halflife))
+    recent, long_run = _volatility(np.array(changes), fast, slow)
     long_run = np.maximum(long_run, _TINY)
     return np.maximum(recent, _QUIETEST * long_run), long_run
 
 
-@kernel(numba.float64[::1], numba.float64)
+@kernel(VECTOR, numba.float64)
 def _average(values: Any, decay: float) -> Any:
     means = np.empty(len(values))
     mean, weight = math.nan, 0.0
@@ -56,7 +53,7 @@ def _average(values: Any, decay: float) -> Any:
     return means
 
 
-@kernel(numba.float64[::1], numba.float64, numba.float64)
+@kernel(VECTOR, numba.float64, numba.float64)
 def _volatility(changes: Any, fast: float, slow: float) -> Any:
     deviations = np.empty((2, len(changes)))
     recent = long_run = recent_weight = long_weight = moves = 0.0

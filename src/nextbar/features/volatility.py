@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nextbar.features import trailing
 from nextbar.features.asset import Asset
-from nextbar.features.trailing import Floats, average, lagged
+from nextbar.features.trailing import average, lagged
+from nextbar.support.arrays import Flags, Floats, Floats32, Integers
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,8 @@ class VolatilityForecast:
 
     asset: Asset
     realised: Floats  # the volatility of each bar alone
-    has_range: NDArray[np.bool_]  # whether its high and low measured that
-    averages: NDArray[np.float32]  # [bar span]: over days, weeks and months, then the long run
+    has_range: Flags  # whether its high and low measured that
+    averages: Floats32  # [bar span]: over days, weeks and months, then the long run
 
     @classmethod
     def of(cls, asset: Asset, use_ranges: bool) -> "VolatilityForecast":
@@ -54,7 +54,7 @@ class VolatilityForecast:
         """[bar]: the volatility of an ordinary bar over the next five, as known at its close."""
         return self._weighted(self.averages, (5,))[:, 0]
 
-    def ahead(self, origins: NDArray[np.int64], steps: Sequence[int]) -> Floats:
+    def ahead(self, origins: Integers, steps: Sequence[int]) -> Floats:
         """[origin step]: the volatility of the whole move."""
         bars = self.asset.seasonality.bars_ahead(origins, steps)
         return self._weighted(self.averages[origins], steps) * np.sqrt(bars)
@@ -63,23 +63,19 @@ class VolatilityForecast:
         """Lean to another forecast of the next bar's volatility, as far as it has been the likelier so far."""
         forecasts = np.array([lagged(self._weighted(self.averages, (1,))[:, 0]), lagged(other)])
         size = np.abs(self.asset.change) / self.asset.seasonality.factor
-        ours, theirs = np.minimum(size / forecasts, 4) ** 2 / 2 + np.log(
-            forecasts
-        )  # negative log likelihoods
+        # Negative log likelihoods.
+        ours, theirs = np.minimum(size / forecasts, 4) ** 2 / 2 + np.log(forecasts)
         evidence = average(ours - theirs, 500) * np.minimum(np.cumsum(np.isfinite(theirs)), 700)
         weight = self.asset.timescale.volatility.most_outside_weight * (1 + np.tanh(evidence / 4)) / 2
         shift = np.nan_to_num(weight)[:, None] * [1, 1, 1, 0] * np.nan_to_num(other[:, None] - self.averages)
         return replace(self, averages=(self.averages + shift).astype(np.float32))
 
-    def _weighted(self, averages: NDArray[np.float32], steps: Sequence[int]) -> Floats:
+    def _weighted(self, averages: Floats32, steps: Sequence[int]) -> Floats:
         settings = self.asset.timescale.volatility
-        weights = [
-            np.interp(np.log(steps), np.log(settings.steps), span) for span in np.transpose(settings.weights)
-        ]
+        spans = np.transpose(settings.weights)
+        weights = [np.interp(np.log(steps), np.log(settings.steps), span) for span in spans]
         # Not a matrix product, whose rounding would depend on how many origins there are.
-        return np.sum(
-            [span[:, None] * weight for span, weight in zip(averages.T, weights, strict=True)], axis=0
-        )
+        return np.sum([np.outer(*pair) for pair in zip(averages.T, weights, strict=True)], axis=0)
 
 
 def _garman_klass(asset: Asset) -> Floats:

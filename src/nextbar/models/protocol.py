@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nextbar.features.panel import Origins, Panel
 from nextbar.settings import Settings
+from nextbar.support.arrays import Array, Floats32
 
-State = dict[str, NDArray[Any]]  # what a fit has learned, as plain arrays so that it can be saved
-Forecasts = NDArray[np.float32]  # [origin part value]; for the close, [origin step level] of moves
+State = dict[str, Array]  # what a fit has learned, as plain arrays so that it can be saved
+Forecasts = Floats32  # [origin part value]; for the close, [origin step level] of moves
 
 # The names of nextbar's own models. Any other is a baseline.
 COMBINED, NETWORK = "nextbar", "network"
@@ -60,7 +60,7 @@ def under(name: str, state: State) -> State:
     }
 
 
-def between_steps(values: NDArray[Any], known: Sequence[int], wanted: Sequence[int]) -> NDArray[Any]:
+def between_steps(values: Array, known: Sequence[int], wanted: Sequence[int]) -> Array:
     """Interpolate [origin step level] in the logarithm of the step. Ordered levels stay ordered."""
     position = np.interp(np.log(wanted), np.log(known), np.arange(len(known)))
     below, above = np.floor(position).astype(int), np.ceil(position).astype(int)

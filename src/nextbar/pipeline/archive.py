@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
+from nextbar.support.arrays import Array
 from nextbar.support.errors import InputError
 
 FORMAT = 2
 
-Arrays = dict[str, NDArray[Any]]
+Arrays = dict[str, Array]
 
 
 def write_archive(path: Path, kind: str, metadata: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:

@@ -17,13 +17,13 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from numpy.typing import NDArray
 
 from nextbar.features.panel import Panel
 from nextbar.features.volatility import VolatilityForecast
 from nextbar.models.protocol import COMBINED, Forecasts, Model, between_steps
 from nextbar.pipeline.walk_forward import Block
-from nextbar.support.jit import dense_floats, kernel
+from nextbar.support.arrays import Array, Floats, Integers
+from nextbar.support.jit import INTEGERS, MATRIX, VECTOR, dense_floats, kernel
 from nextbar.targets.target import Target
 
 
@@ -59,21 +59,18 @@ class Combination:
     def of(cls, target: Target, weighted: Sequence[tuple[Model, float]], slow: bool) -> "Combination":
         models, priors = zip(*weighted, strict=True)
         settings = (SLOW if slow else FAST) if target.adaptive else None
-        return cls(
-            target, models, priors, settings, tuple(pair for pair in CALIBRATED if pair[0] in target.levels)
-        )
+        calibrated = tuple(pair for pair in CALIBRATED if pair[0] in target.levels)
+        return cls(target, models, priors, settings, calibrated)
 
 
 class CombinerState(NamedTuple):
     """One series', updated in place."""
 
-    issued: NDArray[np.int64]  # [1]: forecasts so far
-    regret: NDArray[np.float64]  # [step model], in mean losses
-    mean_loss: NDArray[np.float64]  # [step]
-    widening: NDArray[np.float64]  # [step range], in logs
-    pending: NDArray[
-        np.float32
-    ]  # [bar step model+1 level]: a ring of the latest forecasts, the combined last
+    issued: Integers  # [1]: forecasts so far
+    regret: Floats  # [step model], in mean losses
+    mean_loss: Floats  # [step]
+    widening: Floats  # [step range], in logs
+    pending: Floats32  # [bar step model+1 level]: a ring of the latest forecasts, the combined last
 
 
 class Combiner:
@@ -89,14 +86,11 @@ class Combiner:
 
     def combine(self, block: Block, panel: Panel) -> Block:
         """The block with the combined forecast in front of its models'."""
-        each = [
-            self.update(panel.volatility[name], bars, forecasts)
-            for name, bars, forecasts in block.by_series()
-        ]
-        return replace(block, forecasts={COMBINED: np.concatenate(each), **block.forecasts})
+        parts = [self.update(panel.volatility[name], bars, each) for name, bars, each in block.by_series()]
+        return replace(block, forecasts={COMBINED: np.concatenate(parts), **block.forecasts})
 
     def update(
-        self, volatility: VolatilityForecast, origins: NDArray[np.int64], forecasts: Mapping[str, Forecasts]
+        self, volatility: VolatilityForecast, origins: Integers, forecasts: Mapping[str, Forecasts]
     ) -> Forecasts:
         """Take in the outcomes that arrive at each origin, then combine that origin's forecasts."""
         combination, asset, steps = self.combination, volatility.asset, self.combination.target.steps
@@ -107,17 +101,14 @@ class Combiner:
         outcomes, _ = combination.target.outcomes(volatility, np.arange(first, origins[-1] + 1))
         arrived = np.take_along_axis(outcomes, (origins[:, None] - steps - first).clip(0), axis=0)
         arrived = np.where(asset.halted[origins, None], np.nan, arrived)
-        return self._run(self.state(asset.history.name), steps, arrived, forecasts)
+        return self._run(self.state(asset.name), steps, arrived, forecasts)
 
     def at_other_steps(
         self, name: str, steps: Sequence[int], forecasts: Mapping[str, Forecasts]
     ) -> Forecasts:
         """Combine the latest origin's forecasts at steps that have no state, by interpolating between those that do."""
-        known, state, blank = (
-            self.combination.target.steps,
-            self.states[name],
-            self._initial_state([1] * len(steps)),
-        )
+        known, state = self.combination.target.steps, self.states[name]
+        blank = self._initial_state([1] * len(steps))
         blank.regret[:] = between_steps(state.regret[None], known, steps)[0]
         blank.widening[:] = between_steps(state.widening[None], known, steps)[0]
         return self._run(blank, steps, np.zeros((1, len(steps))), forecasts)
@@ -125,19 +116,14 @@ class Combiner:
     def _initial_state(self, steps: Sequence[int]) -> CombinerState:
         count, models, ranges = len(steps), len(self.combination.models), len(self.combination.calibrated)
         pending = np.zeros((max(steps), count, models + 1, len(self.combination.target.levels)), np.float32)
-        return CombinerState(
-            np.zeros(1, np.int64),
-            np.zeros((count, models)),
-            np.zeros(count),
-            np.zeros((count, ranges)),
-            pending,
-        )
+        regret, mean_loss, widening = np.zeros((count, models)), np.zeros(count), np.zeros((count, ranges))
+        return CombinerState(np.zeros(1, np.int64), regret, mean_loss, widening, pending)
 
     def _run(
         self,
         state: CombinerState,
         steps: Sequence[int],
-        arrived: NDArray[Any],
+        arrived: Array,
         forecasts: Mapping[str, Forecasts],
     ) -> Forecasts:
         combination = self.combination
@@ -155,14 +141,13 @@ def _ranges(levels: tuple[float, ...], calibrated: tuple[tuple[float, float], ..
     return np.array(levels), np.searchsorted(levels, lows), sensitivities.copy(), np.stack(following, axis=1)
 
 
-_VECTOR, _MATRIX, _INTEGERS = numba.float64[::1], numba.float64[:, ::1], numba.int64[::1]
 _inner = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
 
 
 @kernel(
-    *(_INTEGERS, _MATRIX, _VECTOR, _MATRIX, dense_floats(4)),
-    *(_INTEGERS, _MATRIX, dense_floats(4), _VECTOR),
-    *(_VECTOR, _INTEGERS, _VECTOR, _MATRIX, numba.typeof(FAST)),
+    *(INTEGERS, MATRIX, VECTOR, MATRIX, dense_floats(4)),
+    *(INTEGERS, MATRIX, dense_floats(4), VECTOR),
+    *(VECTOR, INTEGERS, VECTOR, MATRIX, numba.typeof(FAST)),
 )
 def _combine(
     issued: Any, regret: Any, mean_loss: Any, widening: Any, pending: Any,
@@ -172,12 +157,8 @@ def _combine(
     """At each origin and step: learn from the forecast that is due, then weigh the models and average them."""
     models = len(log_priors)
     combined = np.empty((len(forecasts), len(steps), len(levels)), np.float32)
-    losses, weights, reach, factors = (
-        np.empty(models + 1),
-        np.empty(models),
-        np.empty(models),
-        np.empty(len(lows)),
-    )
+    losses, weights, reach = np.empty(models + 1), np.empty(models), np.empty(models)
+    factors = np.empty(len(lows))
     for origin in range(len(forecasts)):
         for s in range(len(steps)):
             settled, outcome = issued[0] - steps[s] + 1, arrived[origin, s]
@@ -187,13 +168,12 @@ def _combine(
                 mean_loss[s] += (losses[models] - mean_loss[s]) / min(settled, settings.loss_memory / 4)
                 for m in range(models):
                     excess = min(max((losses[m] - losses[models]) / (mean_loss[s] + 1e-12), -3.0), 3.0)
-                    regret[s, m] += (
-                        settings.learning_rate * excess / overlap - regret[s, m] / settings.loss_memory
-                    )
+                    forgotten = regret[s, m] / settings.loss_memory
+                    regret[s, m] += settings.learning_rate * excess / overlap - forgotten
 
-                count = min(
-                    settled + settings.prior_count * overlap, settings.calibration_memory * math.sqrt(overlap)
-                )
+                # The step size is one over the outcomes seen, until that reaches the memory.
+                memory = settings.calibration_memory * math.sqrt(overlap)
+                count = min(settled + settings.prior_count * overlap, memory)
                 for r, low in enumerate(lows):
                     missed = outcome < due[models, low] or outcome > due[models, -1 - low]
                     moved = widening[s, r] + (missed - 2 * levels[low]) / (sensitivities[r] * count)

@@ -37,9 +37,7 @@ def plan_folds(panel: Panel, settings: Settings, start: np.datetime64 | None, la
     needed = panel.timescale.bars_needed(steps[-1])
     # Once one series is long enough to train on, a shorter one can learn from it.
     to_join = 2 * (panel.timescale.warm_up + steps[-1])
-    ready = {
-        name: asset.history.time[to_join - 1] for name, asset in panel.series.items() if len(asset) >= to_join
-    }
+    ready = {asset.name: asset.history.time[to_join - 1] for asset in panel if len(asset) >= to_join}
     trainable = min(asset.history.time[needed - 1] for asset in panel if len(asset) >= needed)
 
     def fold(index: int, ahead: tuple[int, ...]) -> Fold:
@@ -91,16 +89,12 @@ def _horizon_and_steps(panel: Panel, settings: Settings, label: str) -> tuple[in
     timescale, longest = panel.timescale, max(panel, key=len)
     possible = (len(longest) - timescale.bars_needed(0)) // 4  # the longest step that it has bars for
     *shorter, usual = timescale.steps
-    horizon = settings.horizon or max(
-        settings.steps, default=possible if shorter[-1] <= possible < usual else usual
-    )
-    steps = tuple(
-        sorted({horizon, *(settings.steps or [step for step in timescale.steps if step < horizon])})
-    )
+    shortened = possible if shorter[-1] <= possible < usual else usual
+    horizon = settings.horizon or max(settings.steps, default=shortened)
+    scored = settings.steps or [step for step in timescale.steps if step < horizon]
+    steps = tuple(sorted({horizon, *scored}))
     if steps[-1] > possible:
-        which = (
-            f"the longest series, {longest.history.name}," if len(panel.series) > 1 else longest.history.name
-        )
+        which = f"the longest series, {longest.name}," if len(panel.series) > 1 else longest.name
         flag = "--steps up to" if settings.steps and steps[-1] == max(settings.steps) else "--horizon"
         raise InputError(
             f"{which} has {count(len(longest), f'{label} bar')}, which is too short: "

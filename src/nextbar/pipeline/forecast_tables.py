@@ -1,4 +1,4 @@
-"""Forecasts as the tables that users get: dated, and in their own units."""
+"""Forecasts as the tables that users get: dated, and in their rows units."""
 
 from collections.abc import Iterable, Iterator
 
@@ -11,9 +11,11 @@ from nextbar.data.prices import Prices
 from nextbar.features.panel import Panel
 from nextbar.models.protocol import COMBINED, Fold
 from nextbar.pipeline.walk_forward import Block
-from nextbar.targets.target import Array, Columns, Target
+from nextbar.support.arrays import Array
+from nextbar.targets.target import Columns, Target
 
 _TYPES = {"f": pa.float64(), "O": pa.string()}
+_NIXTLA_KEYS = {"series": "unique_id", "time": "ds", "origin": "cutoff", "actual": "y"}
 
 
 def forecast_table(target: Target, block: Block, panel: Panel, prices: Prices) -> pd.DataFrame:
@@ -23,7 +25,7 @@ def forecast_table(target: Target, block: Block, panel: Panel, prices: Prices) -
         times = np.append(panel.series[name].history.time, prices.future_times(name, max(target.steps)))
         keys = _keys(target, times, origins)
         pieces.append(_flat(keys | target.columns(panel.volatility[name], origins, forecasts[COMBINED])))
-    return _table(list(block.origins), pieces, prices.timezone).to_pandas()
+    return pa.table(_named(list(block.origins), pieces, prices.timezone)).to_pandas()
 
 
 def backtest_tables(
@@ -40,6 +42,20 @@ def backtest_tables(
         yield from _block_tables(target, block, panel, timezone)
 
 
+def wide_table(table: pd.DataFrame) -> pd.DataFrame:
+    """For utilsforecast, from a row per model. Each model's rows are for the same forecasts, in order."""
+    models = dict(list(table.groupby("model", sort=False)))
+    first = next(iter(models.values()), table)
+    columns = {new: first[old].array for old, new in _NIXTLA_KEYS.items() if old in table}
+    for model, rows in models.items():
+        columns[model] = rows["q0.5"].array
+        for level in (20, 40, 60, 80, 90, 95, 98):
+            columns[f"{model}-lo-{level}"] = rows[f"q{(100 - level) / 200}"].array
+            columns[f"{model}-hi-{level}"] = rows[f"q{(100 + level) / 200}"].array
+    order = [key for key in ("unique_id", "cutoff", "ds") if key in columns]
+    return pd.DataFrame(columns).sort_values(order, ignore_index=True)
+
+
 def _block_tables(target: Target, block: Block, panel: Panel, timezone: str | None) -> Iterator[pa.Table]:
     keys, actuals, settled = [], [], []
     for name, origins in block.origins.items():
@@ -48,17 +64,15 @@ def _block_tables(target: Target, block: Block, panel: Panel, timezone: str | No
         settled.append(as_slice(np.flatnonzero(known if "step" in target.keys else known.all(axis=1))))
         keys.append(_flat(_keys(target, asset.history.time, origins), settled[-1]))
         actuals.append(_flat(target.actuals(asset, origins, outcomes), settled[-1]))
-    left, right = _table(list(block.origins), keys, timezone), _joined(actuals)
+    left, right = _named(list(block.origins), keys, timezone), _joined(actuals)
 
     for model in block.forecasts:
         values = [
             _flat(target.columns(panel.volatility[name], origins, forecasts[model]), rows)
             for (name, origins, forecasts), rows in zip(block.by_series(), settled, strict=True)
         ]
-        named = {"model": pa.repeat(model, len(left))}
-        yield pa.table(
-            dict(zip(left.column_names, left.columns, strict=True)) | _joined(values) | named | right
-        )
+        named = {"model": pa.repeat(model, len(left["series"]))}
+        yield pa.table(left | _joined(values) | named | right)
 
 
 def _keys(target: Target, times: Array, origins: Array) -> Columns:
@@ -78,14 +92,8 @@ def _joined(pieces: list[Columns]) -> dict[str, pa.Array]:
     return {name: pa.array(values, _TYPES.get(values.dtype.kind)) for name, values in columns.items()}
 
 
-def _table(series: list[str], pieces: list[Columns], timezone: str | None) -> pa.Table:
-    names = pa.array(series).take(
-        np.repeat(np.arange(len(series)), [len(piece["origin"]) for piece in pieces])
-    )
-    columns = _joined(pieces)
-    times = {
-        name: columns[name].cast(pa.timestamp("us", timezone))
-        for name in ("origin", "time")
-        if name in columns
-    }
-    return pa.table({"series": names} | columns | times)
+def _named(series: list[str], pieces: list[Columns], timezone: str | None) -> dict[str, pa.Array]:
+    lengths, columns = [len(piece["origin"]) for piece in pieces], _joined(pieces)
+    for name in columns.keys() & {"origin", "time"}:
+        columns[name] = columns[name].cast(pa.timestamp("us", timezone))
+    return {"series": pa.array(series).take(np.repeat(np.arange(len(series)), lengths))} | columns

@@ -34,11 +34,8 @@ class SeriesFingerprint(NamedTuple):
     @classmethod
     def of(cls, asset: Asset, bars: int | None = None) -> "SeriesFingerprint":
         changes = np.append(np.zeros(_FINGERPRINT_BARS), asset.change[1:bars])[-_FINGERPRINT_BARS:]
-        return cls(
-            asset.history.time[:bars][-1],
-            np.sign(changes).astype(np.int8),
-            (100 * changes).astype(np.float16),
-        )
+        last = asset.history.time[:bars][-1]
+        return cls(last, np.sign(changes).astype(np.int8), (100 * changes).astype(np.float16))
 
     def matches(self, asset: Asset) -> bool:
         """Allows for revised figures, and for another vendor's."""
@@ -73,9 +70,7 @@ class ModelDescription:
     price_column: str | None  # if the user chose one
     file_columns: tuple[str, ...]  # that it relies on
     events: bool
-    layout: tuple[
-        tuple[InputName, tuple[str, ...] | None], ...
-    ]  # each group of inputs and its columns, in order
+    layout: tuple[tuple[InputName, tuple[str, ...] | None], ...]  # each group's columns, in order
     combinations: tuple[Combination, ...]
 
 
@@ -95,11 +90,9 @@ class FittedModel:
     ) -> "FittedModel":
         panel, plan, groups = job.panel, job.plan, job.inputs.groups
         assets = [panel.series[name] for name in plan.last.series]
-        filled = [
-            column
-            for column in dict.fromkeys(column for group in groups.values() for column in group.reads)
-            if all(np.isfinite(getattr(asset.history, column)[-_RECENT:]).mean() > 0.5 for asset in assets)
-        ]
+        read = dict.fromkeys(column for group in groups.values() for column in group.reads)
+        filled = [column for column in read if all(_is_filled(asset, column) for asset in assets)]
+        layouts = (inputs.layout for inputs in (panel.inputs, *panel.extra_inputs.values()))
         description = ModelDescription(
             job.prices.frequency.label,
             panel.timescale,
@@ -108,34 +101,28 @@ class FittedModel:
             price_column,
             file_columns=(*filled, *(group.name for group in groups if group.kind == InputKind.COLUMN)),
             events=bool(job.settings.events),
-            layout=tuple(
-                pair
-                for inputs in (panel.inputs, *panel.extra_inputs.values())
-                for pair in inputs.layout.items()
-            ),
+            layout=tuple(pair for layout in layouts for pair in layout.items()),
             combinations=job.combinations,
         )
-        fingerprints = {asset.history.name: SeriesFingerprint.of(asset) for asset in assets}
+        fingerprints = {asset.name: SeriesFingerprint.of(asset) for asset in assets}
         states = {target: run.live.states for target, run in runs.items() if run.live}
         combiner_states = {target: run.combiner_states for target, run in runs.items()}
         return cls(job.settings, description, evidence, plan.last, fingerprints, states, combiner_states)
 
+    def fit(self, combination: Combination) -> Fit:
+        return Fit(combination.models, self.fold, self.states[combination.target.name])
+
     def panel(self, assets: dict[str, Asset], inputs: InputSet) -> Panel:
         """With the columns that it was trained on, in that order, whatever today's defaults are."""
-        groups = inputs.groups | extra_inputs(
-            combination.target for combination in self.description.combinations
-        )
+        targets = (combination.target for combination in self.description.combinations)
+        groups = inputs.groups | extra_inputs(targets)
         layout = dict(self.description.layout)
         return build_panel(assets, {name: groups[name] for name in layout}, layout)
 
     def continues(self, asset: Asset) -> bool:
         """Whether it is one of the fitted series, with enough bars from before the fit."""
-        known = self.fingerprints.get(asset.history.name)
-        return (
-            known is not None
-            and known.matches(asset)
-            and asset.known_by(known.time) >= self.description.bars_needed
-        )
+        known, needed = self.fingerprints.get(asset.name), self.description.bars_needed
+        return known is not None and known.matches(asset) and asset.known_by(known.time) >= needed
 
     def renamed(self, name: str) -> "FittedModel":
         """With its only series under another name."""
@@ -143,12 +130,9 @@ class FittedModel:
         def rekeyed(by_series: dict[str, Any]) -> dict[str, Any]:
             return dict(zip([name], by_series.values(), strict=False))
 
-        return replace(
-            self,
-            fold=replace(self.fold, series=(name,)),
-            fingerprints=rekeyed(self.fingerprints),
-            combiner_states={target: rekeyed(states) for target, states in self.combiner_states.items()},
-        )
+        states = {target: rekeyed(by_series) for target, by_series in self.combiner_states.items()}
+        fold = replace(self.fold, series=(name,))
+        return replace(self, fold=fold, fingerprints=rekeyed(self.fingerprints), combiner_states=states)
 
     def forecast(self, combination: Combination, panel: Panel) -> Block:
         """From the last bar of each series that is long enough. The combiner first catches up on any newer bars."""
@@ -162,12 +146,8 @@ class FittedModel:
         states = copy.deepcopy(self.combiner_states[combination.target.name])
         latest = self._latest(Combiner(combination, states), panel, continued)
         # A new series can use only the models that were fitted to the whole panel.
-        pooled = [
-            pair
-            for pair in zip(combination.models, combination.priors, strict=True)
-            if not pair[0].per_series
-        ]
-        models, priors = zip(*pooled, strict=True)
+        weighted = zip(combination.models, combination.priors, strict=True)
+        models, priors = zip(*(pair for pair in weighted if not pair[0].per_series), strict=True)
         latest |= self._latest(Combiner(replace(combination, models=models, priors=priors)), panel, new)
 
         origins = {name: np.array([len(panel.series[name]) - 1]) for name in sorted(latest)}
@@ -175,12 +155,11 @@ class FittedModel:
 
     def _latest(self, combiner: Combiner, panel: Panel, origins: Origins) -> dict[str, Forecasts]:
         combination, latest = combiner.combination, {}
-        fit = Fit(combination.models, self.fold, self.states[combination.target.name])
         tracked, wanted = combination.target.steps, combination.target.on(self.fold).steps
         if not combination.settings:  # nothing to catch up on
             origins = {name: bars[-1:] for name, bars in origins.items()}
         for block in in_blocks(origins.items(), len(wanted)):
-            for name, bars, forecasts in fit.forecast(panel, block).by_series():
+            for name, bars, forecasts in self.fit(combination).forecast(panel, block).by_series():
                 parts = slice(None) if tracked == wanted else list(map(wanted.index, tracked))
                 at_tracked = {model: values[:, parts] for model, values in forecasts.items()}
                 latest[name] = combiner.update(panel.volatility[name], bars, at_tracked)[-1:]
@@ -188,3 +167,7 @@ class FittedModel:
                     last = {model: values[-1:] for model, values in forecasts.items()}
                     latest[name] = combiner.at_other_steps(name, wanted, last)
         return latest
+
+
+def _is_filled(asset: Asset, column: str) -> bool:
+    return bool(np.isfinite(getattr(asset.history, column)[-_RECENT:]).mean() > 0.5)

@@ -52,6 +52,10 @@ class TargetRun:
     losses: dict[str, ForecastLosses]  # by series
     blocks: list[Block] | None  # the scored forecasts, unless they were too large to keep
 
+    @property
+    def target(self) -> Target:
+        return self.combination.target
+
 
 def prepare(prices: Prices, settings: Settings, live: bool, cache: dict[Hashable, Any] | None = None) -> Job:
     """With `live` there is a last fold, to forecast past the end of the prices."""
@@ -66,9 +70,8 @@ def prepare(prices: Prices, settings: Settings, live: bool, cache: dict[Hashable
 
     first_series, combinations = len((*plan.folds, plan.last)[0].series), []
     for target in (kind.of(panel, plan.steps) for kind in kinds):
-        combinations.append(
-            Combination.of(target, models_for(target, settings, panel, first_series), timescale.slow)
-        )
+        models = models_for(target, settings, panel, first_series)
+        combinations.append(Combination.of(target, models, timescale.slow))
 
     notes = timing_notes(panel, inputs, column_lags(prices, settings.lag))
     if short := sorted(assets.keys() - plan.last.series):
@@ -112,11 +115,8 @@ def record_losses(target: Target, panel: Panel, blocks: Iterable[Block]) -> dict
 
 
 def extra_inputs(targets: Iterable[Target | type[Target]]) -> dict[InputName, Group]:
-    return {
-        InputName(InputKind.TARGET, target.name): target.extra_inputs
-        for target in targets
-        if target.extra_inputs
-    }
+    groups = {target.name: target.extra_inputs for target in targets}
+    return {InputName(InputKind.TARGET, name): group for name, group in groups.items() if group}
 
 
 def _keeping(blocks: Iterable[Block], kept: list[Block]) -> Iterator[Block]:

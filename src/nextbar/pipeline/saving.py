@@ -48,10 +48,9 @@ def save_model(model: FittedModel, path: Path) -> None:
         if combination.settings:
             combiner = Combiner(combination, model.combiner_states[target])
             states[f"{target}/combiner"] = _stacked([combiner.state(name) for name in series])
+    settings = model.settings.described()
     metadata = {
-        "settings": {
-            name: value for name, value in model.settings.described().items() if name not in _NOT_SAVED
-        },
+        "settings": {name: value for name, value in settings.items() if name not in _NOT_SAVED},
         "description": _to_json(model.description),
         "evidence": model.evidence,
         "series": series,
@@ -71,19 +70,14 @@ def load_model(path: str | Path, **given: Any) -> FittedModel:
         settings, series = make_settings(metadata["settings"] | given), tuple(metadata["series"])
         description, states, combiner_states = _from_json(metadata["description"], settings), {}, {}
         for combination in description.combinations:
-            target = combination.target.name
-            states[target] = {
-                model.name: under(f"{target}/{model.name}", arrays) for model in combination.models
-            }
-            learned = under(f"{target}/combiner", arrays)
-            combiner_states[target] = (
-                _unstacked(CombinerState, learned, series) if combination.settings else {}
-            )
+            target, saved = combination.target.name, under(combination.target.name, arrays)
+            states[target] = {model.name: under(model.name, saved) for model in combination.models}
+            learned = series if combination.settings else ()
+            combiner_states[target] = _unstacked(CombinerState, under("combiner", saved), learned)
         fold = Fold(arrays["cutoff"].flat[0], series, tuple(metadata["steps"]))
         fingerprints = _unstacked(SeriesFingerprint, under("fingerprint", arrays), series)
-        return FittedModel(
-            settings, description, metadata["evidence"], fold, fingerprints, states, combiner_states
-        )
+        evidence = metadata["evidence"]
+        return FittedModel(settings, description, evidence, fold, fingerprints, states, combiner_states)
     except (KeyError, IndexError, TypeError) as error:
         raise damaged(path) from error
 

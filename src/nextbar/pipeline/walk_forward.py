@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nextbar.features.panel import Origins, Panel
 from nextbar.models.protocol import Fold, Forecasts, Model, State
+from nextbar.support.arrays import Integers
 from nextbar.support.parallel import spread
 from nextbar.support.progress import track
 
@@ -22,14 +22,11 @@ class Block:
     origins: Origins
     forecasts: dict[str, Forecasts]  # by model, for the origins of each series in turn
 
-    def by_series(self) -> Iterator[tuple[str, NDArray[np.int64], dict[str, Forecasts]]]:
+    def by_series(self) -> Iterator[tuple[str, Integers, dict[str, Forecasts]]]:
         first = 0
         for name, bars in self.origins.items():
-            yield (
-                name,
-                bars,
-                {model: values[first : first + len(bars)] for model, values in self.forecasts.items()},
-            )
+            rows = slice(first, first + len(bars))
+            yield name, bars, {model: values[rows] for model, values in self.forecasts.items()}
             first += len(bars)
 
 
@@ -42,18 +39,16 @@ class Fit:
     states: dict[str, State]  # by model
 
     def forecast(self, panel: Panel, origins: Origins) -> Block:
-        each = {
-            model.name: model.forecast(self.states[model.name], panel, self.fold, origins)
-            for model in self.models
-        }
-        return Block(self.fold, origins, each)
+        forecasts = {}
+        for model in self.models:
+            forecasts[model.name] = model.forecast(self.states[model.name], panel, self.fold, origins)
+        return Block(self.fold, origins, forecasts)
 
 
 def fit_folds(models: Sequence[Model], panel: Panel, folds: Sequence[Fold]) -> list[Fit]:
-    states = {model.name: model.fit(panel, folds) for model in models} if folds else {}
-    return [
-        Fit(models, fold, {name: each[i] for name, each in states.items()}) for i, fold in enumerate(folds)
-    ]
+    names = [model.name for model in models]
+    by_fold = zip(folds, *(model.fit(panel, folds) for model in models if folds), strict=True)
+    return [Fit(models, fold, dict(zip(names, states, strict=True))) for fold, *states in by_fold]
 
 
 def walk_forward(fits: Sequence[Fit], panel: Panel) -> Iterator[Block]:
@@ -74,16 +69,11 @@ def origins_served(fits: Sequence[Fit], panel: Panel) -> Iterator[tuple[Fit, Ori
     ends = [*(fit.fold.cutoff for fit in fits[1:]), panel.times[-1]]
     for fit, end in zip(fits, ends, strict=False):
         span = np.array([fit.fold.cutoff, end])
-        yield (
-            fit,
-            {
-                name: np.arange(*panel.series[name].history.time[:-1].searchsorted(span))
-                for name in fit.fold.series
-            },
-        )
+        times = {name: panel.series[name].history.time[:-1] for name in fit.fold.series}
+        yield fit, {name: np.arange(*time.searchsorted(span)) for name, time in times.items()}
 
 
-def in_blocks(each: Iterable[tuple[str, NDArray[np.int64]]], steps: int) -> Iterator[Origins]:
+def in_blocks(each: Iterable[tuple[str, Integers]], steps: int) -> Iterator[Origins]:
     origins, size = {}, 0
     for name, bars in each:
         if len(bars):

@@ -5,25 +5,17 @@ from typing import TYPE_CHECKING
 from nextbar.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from nextbar.recipes.datasets import read_series
-    from nextbar.recipes.examples import Examples, MinMax, Relative, Series
-    from nextbar.recipes.fitting import Lesson, Trainer
-    from nextbar.recipes.model import Network
-    from nextbar.recipes.result import Result
-    from nextbar.recipes.running import run
-
-__all__ = [
-    "Examples",
-    "Lesson",
-    "MinMax",
-    "Network",
-    "Relative",
-    "Result",
-    "Series",
-    "Trainer",
-    "read_series",
-    "run",
-]
+    from nextbar.recipes.datasets import read_series as read_series
+    from nextbar.recipes.examples import (
+        Examples as Examples,
+        MinMax as MinMax,
+        Relative as Relative,
+        Series as Series,
+    )
+    from nextbar.recipes.fitting import Lesson as Lesson, Trainer as Trainer
+    from nextbar.recipes.model import Network as Network
+    from nextbar.recipes.result import Result as Result
+    from nextbar.recipes.running import run as run
 
 # Loaded on first use, because the command's help imports this package for its settings.
 _MODULES = {
@@ -34,4 +26,4 @@ _MODULES = {
     "result": ("Result",),
     "running": ("run",),
 }
-__getattr__, __dir__ = lazy_exports(__name__, _MODULES, __all__)
+__getattr__, __dir__, __all__ = lazy_exports(__name__, _MODULES)

@@ -16,8 +16,8 @@ from nextbar.data.parse.sources import open_source
 from nextbar.data.prices import Prices
 from nextbar.data.read_options import ReadOptions
 from nextbar.data.reader import load
-from nextbar.features.trailing import Floats
 from nextbar.recipes.examples import Series
+from nextbar.support.arrays import Floats
 from nextbar.support.errors import InputError
 from nextbar.support.options import flag, validate
 from nextbar.support.phrases import count, some
@@ -36,11 +36,7 @@ class Dataset:
 
 def read_series(source: Any, **options: Any) -> list[Series]:
     """Takes what `nextbar.read` takes."""
-    return series_of(load_prices(source, options))
-
-
-def series_of(prices: Prices) -> list[Series]:
-    return [Series.of(history) for history in prices.histories]
+    return [Series.of(history) for history in load_prices(source, options).histories]
 
 
 def read_one(source: Any, reading: Mapping[str, Any]) -> Dataset:
@@ -50,7 +46,7 @@ def read_one(source: Any, reading: Mapping[str, Any]) -> Dataset:
             f"this recipe takes one series, and there are {len(prices.bars):,}.\n"
             f"Choose with --series: {some(list(prices.bars), most=12)}."
         )
-    return Dataset(prices, series_of(prices))
+    return Dataset(prices, read_series(prices))
 
 
 def read_again(table: pd.DataFrame, reading: Mapping[str, Any]) -> Prices:
@@ -69,9 +65,8 @@ def read_columns(source: Any, names: Sequence[str], reading: Mapping[str, Any]) 
     if len(files) != 1:
         raise InputError(f"--x and --y read one table, and there are {len(files)}.\nGive one file.")
     grid = next(iter(files[0].values()))()
-    columns = [
-        _numbers(cells, name, options.decimal) for cells, name in zip(_under(grid, names), names, strict=True)
-    ]
+    named = zip(_under(grid, names), names, strict=True)
+    columns = [_numbers(cells, name, options.decimal) for cells, name in named]
     whole = np.isfinite(columns).all(axis=0)
     if not whole.all():
         logger.info(f"Left out {count(int((~whole).sum()), 'row')} without a number in both columns.")

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextbar.data.history import History
-from nextbar.engine.sampling import Integers, Rows
-from nextbar.features.trailing import Floats
+from nextbar.engine.sampling import Rows
+from nextbar.support.arrays import Floats, Integers, Times
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import count
 
@@ -21,7 +21,7 @@ class Series:
     """Prices as quoted, except that those after a split which the file still shows are multiplied back up."""
 
     name: str
-    time: NDArray[np.datetime64]
+    time: Times
     level: Floats
     shares: Floats  # `level` over the quoted price
 

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from nextbar.engine.devices import choose_device
 from nextbar.engine.heads.losses import squared_error
 from nextbar.engine.optimisers import Optimiser, Schedule
 from nextbar.engine.population import Architecture, Population, random_stream
-from nextbar.engine.sampling import NEVER, Batch, Integers, Windows
+from nextbar.engine.sampling import NEVER, Batch, Windows
 from nextbar.engine.stopping import after, loss_below
 from nextbar.engine.tensorboard import TensorBoardLogger
 from nextbar.engine.threads import map_groups
@@ -21,6 +20,7 @@ from nextbar.engine.training import Observer, Step, train
 from nextbar.recipes.examples import Examples
 from nextbar.recipes.initialisers import Initialiser
 from nextbar.recipes.model import Network
+from nextbar.support.arrays import Floats, Floats32, Integers
 from nextbar.support.errors import InputError
 from nextbar.support.progress import track
 
@@ -44,7 +44,7 @@ class Lesson:
 
 class Fit(NamedTuple):
     network: Network
-    losses: NDArray[np.float32]  # on each step's batch
+    losses: Floats32  # on each step's batch
 
 
 class _Line(Population):
@@ -128,5 +128,5 @@ class Trainer:
         return map_groups(lambda group: list(map(fit_one, group)), range(len(lessons)), size)
 
 
-def by_epoch(losses: NDArray[np.float32], epochs: int) -> NDArray[np.float64]:
+def by_epoch(losses: Floats32, epochs: int) -> Floats:
     return losses.reshape(epochs, -1).mean(axis=1, dtype=np.float64)

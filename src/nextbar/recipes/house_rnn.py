@@ -64,16 +64,8 @@ def train(data: Dataset, settings: HouseRnn, run: Run) -> Model:
     for number, threshold in product(checkpoints, _thresholds(settings)):
         iterations, loss, weights = checkpoints[number].kept[threshold]
         network = networks[_name(number, threshold)] = replace(fits[number].network, weights=weights)
-        runs.append(
-            {
-                "run": number,
-                "threshold": threshold,
-                "reached": loss < threshold,
-                "iterations": iterations,
-                "batch_mse": loss,
-                "training_mse": _training_error(network, whole),
-            }
-        )
+        row = {"run": number, "threshold": threshold, "reached": loss < threshold, "iterations": iterations}
+        runs.append(row | {"batch_mse": loss, "training_mse": _training_error(network, whole)})
     final = [row["training_mse"] for row in runs if row["threshold"] == min(settings.thresholds)]
     facts = {
         "examples": len(whole),

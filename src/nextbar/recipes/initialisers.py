@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nextbar.engine.population import Architecture, Weights
-from nextbar.features.trailing import Floats
+from nextbar.support.arrays import Floats
 
 Initialiser = Callable[[Architecture, np.random.Generator], Weights]
 
@@ -40,9 +40,8 @@ def _initial_weights(
     for layer in (name.removesuffix(".input") for name in architecture.shapes if name.endswith(".input")):
         parts[f"{layer}.input"], parts[f"{layer}.hidden"] = cell(*architecture.shapes[f"{layer}.input"])
         if architecture.cell == "lstm":
-            parts[f"{layer}.biases"][0, architecture.hidden : 2 * architecture.hidden] = (
-                architecture.forget_bias
-            )
+            forget_gate = slice(architecture.hidden, 2 * architecture.hidden)
+            parts[f"{layer}.biases"][0, forget_gate] = architecture.forget_bias
     return np.concatenate([parts[name].ravel() for name in architecture.shapes], dtype=np.float32)
 
 

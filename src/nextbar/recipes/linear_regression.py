@@ -11,7 +11,6 @@ import pandas as pd
 from nextbar.engine.population import Architecture, Weights, random_stream
 from nextbar.engine.tensorboard import TensorBoardLogger
 from nextbar.engine.training import Step
-from nextbar.features.trailing import Floats
 from nextbar.recipes import plots
 from nextbar.recipes.datasets import Dataset, read_columns, read_one
 from nextbar.recipes.examples import Examples, MinMax, Series
@@ -21,6 +20,7 @@ from nextbar.recipes.initialisers import keras
 from nextbar.recipes.model import Model, Network
 from nextbar.recipes.result import Result
 from nextbar.recipes.scoring import assess
+from nextbar.support.arrays import Floats
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import count
 

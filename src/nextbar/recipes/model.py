@@ -7,16 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from nextbar.engine.population import Architecture, Population, Weights
-from nextbar.engine.sampling import Batch, Integers, Windows
+from nextbar.engine.sampling import Batch, Windows
 from nextbar.engine.state_dict import from_state_dict, to_state_dict
 from nextbar.engine.threads import map_groups
-from nextbar.features.trailing import Floats
+from nextbar.models.protocol import nested, under
 from nextbar.pipeline.archive import damaged, read_archive, write_archive
 from nextbar.recipes.examples import SCALERS, Examples, Scaler, Series
 from nextbar.recipes.hyperparameters import SETTINGS
+from nextbar.support.arrays import Array, Floats, Floats32, Integers
 from nextbar.support.errors import InputError
 from nextbar.support.options import validate
 from nextbar.support.ownership import MODEL
@@ -45,13 +45,13 @@ class Network:
     def examples(self, series: Sequence[Series]) -> Examples:
         return Examples(series, self.scaler, self.steps, self.architecture.inputs)
 
-    def outputs(self, examples: Examples, ends: Integers) -> NDArray[np.float32]:
+    def outputs(self, examples: Examples, ends: Integers) -> Floats32:
         """[step example output], scaled. There is one step unless the network answers at every step."""
         population = Population(self.architecture, [self.weights])
         windows, embedding_rows = Windows(examples.rows, self.steps), self._embedding_rows(examples.series)
 
         @torch.no_grad()
-        def answer(chunk: Integers) -> NDArray[np.float32]:
+        def answer(chunk: Integers) -> Floats32:
             batch = windows.ending_at(chunk[None], np.zeros(1, np.int64))
             return population(batch._replace(series=embedding_rows[batch.series]))[0].numpy().copy()
 
@@ -102,14 +102,13 @@ class Model:
     networks: dict[str, Network]
     cutoff: np.datetime64 | None  # the tested network saw nothing later; None where there are no dates
     facts: dict[str, Any]  # about the training, for summary.json
-    curves: dict[str, NDArray[Any]]  # along the training, for the plots
+    curves: dict[str, Array]  # along the training, for the plots
 
     def save(self, path: str | Path) -> None:
         write_file(path, self.write, MODEL)
 
     def write(self, path: Path) -> None:
-        arrays = {f"curves/{name}": curve for name, curve in self.curves.items()}
-        networks = {}
+        networks, states = {}, {"curves": self.curves}
         for name, network in self.networks.items():
             scaler = next(key for key, kind in SCALERS.items() if isinstance(network.scaler, kind))
             networks[name] = {
@@ -118,8 +117,7 @@ class Model:
                 "steps": network.steps,
                 "names": network.names,
             }
-            named = to_state_dict(network.architecture, network.weights)
-            arrays |= {f"networks/{name}/{part}": values for part, values in named.items()}
+            states[f"networks/{name}"] = to_state_dict(network.architecture, network.weights)
         metadata = {
             "recipe": self.recipe,
             "settings": self.plain_settings,
@@ -127,7 +125,7 @@ class Model:
             "cutoff": None if self.cutoff is None else str(self.cutoff),
             "facts": self.facts,
         }
-        write_archive(path, _KIND, metadata, arrays)
+        write_archive(path, _KIND, metadata, nested(states))
 
     @property
     def plain_settings(self) -> dict[str, Any]:
@@ -142,15 +140,11 @@ class Model:
             for name, about in metadata["networks"].items():
                 architecture = Architecture(**about["design"])
                 scaler = SCALERS[about["scaler"].pop("kind")](**about["scaler"])
-                weights = from_state_dict(architecture, _under(arrays, f"networks/{name}/"))
+                weights = from_state_dict(architecture, under(f"networks/{name}", arrays))
                 networks[name] = Network(architecture, weights, scaler, about["steps"], tuple(about["names"]))
             settings = validate(SETTINGS[metadata["recipe"]], metadata["settings"])
             cutoff = metadata["cutoff"] and np.datetime64(metadata["cutoff"], "us")
-            curves = _under(arrays, "curves/")
+            curves = under("curves", arrays)
             return cls(metadata["recipe"], settings, networks, cutoff, metadata["facts"], curves)
         except (InputError, KeyError, TypeError, ValueError) as error:
             raise damaged(path) from error
-
-
-def _under(arrays: dict[str, NDArray[Any]], prefix: str) -> dict[str, NDArray[Any]]:
-    return {name.removeprefix(prefix): part for name, part in arrays.items() if name.startswith(prefix)}

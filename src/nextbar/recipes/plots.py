@@ -8,22 +8,20 @@ import numpy as np
 import pandas as pd
 
 from nextbar.data.history import stamped
-from nextbar.features.trailing import Floats
 from nextbar.recipes.examples import Series
 from nextbar.recipes.scoring import Assessment
 from nextbar.report.charts.recipe_charts import Panel, chart
 from nextbar.report.charts.theme import BLUE, GREEN, GREY, INK, ORANGE, PALETTE, band, dots, line
+from nextbar.support.arrays import Floats
 
+_COLOURS = {"actual": INK, "recipe": ORANGE}
 _LATEST = 200  # predictions in a close-up
 _MOST_DOTS = 5000  # in one chart
 
 
 def test_prices(assessment: Assessment, name: str) -> Any:
     test = _of(assessment.test, name)
-    traces = [
-        line(test["time"], test["actual"], "actual", INK),
-        line(test["time"], test["recipe"], "recipe", ORANGE),
-    ]
+    traces = [line(test["time"], test[key], key, colour) for key, colour in _COLOURS.items()]
     return chart(f"{name}: predicted and actual prices in the test", Panel(traces, y="Price"))
 
 
@@ -60,10 +58,8 @@ def forecast(
     shared = [line(past, series.level[recent] / series.shares[-1], "actual", INK)]
     if "nextbar" in ahead:
         low, high = ([base, *ahead[f"nextbar_q{level}"]] for level in (0.1, 0.9))
-        shared += [
-            *band(times, low, high, "nextbar, 80% range"),
-            line(times, [base, *ahead["nextbar"]], "nextbar", BLUE),
-        ]
+        shared += band(times, low, high, "nextbar, 80% range")
+        shared.append(line(times, [base, *ahead["nextbar"]], "nextbar", BLUE))
     panels = []
     for title, columns in (groups or {"": ["recipe"]}).items():
         paths = [

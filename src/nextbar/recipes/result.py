@@ -75,9 +75,8 @@ class Result:
         """Write summary.json, report.html, model.nextbar and, for prices, predictions.csv and forecast.csv."""
         from nextbar.report.html.recipe_page import render_recipe
 
-        page = render_recipe(
-            f"{self.model.recipe} on {self.subject}", self.verdict, self.shown_tables, self.plots
-        )
+        title = f"{self.model.recipe} on {self.subject}"
+        page = render_recipe(title, self.verdict, self.shown_tables, self.plots)
         writers: dict[str, Writer] = {
             "summary.json": lambda path: write_json(self.summary, path),
             "report.html": lambda path: path.write_text(page, encoding="utf-8"),

@@ -12,11 +12,11 @@ import pandas as pd
 from nextbar.api.forecaster import Forecaster
 from nextbar.data.history import stamped
 from nextbar.data.prices import Prices
-from nextbar.engine.sampling import Integers
 from nextbar.recipes.datasets import Dataset
 from nextbar.recipes.examples import Examples
 from nextbar.recipes.hyperparameters import Run
 from nextbar.recipes.model import Model, Network
+from nextbar.support.arrays import Integers
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import count
 from nextbar.tools.score.scorecard import score
@@ -103,17 +103,16 @@ def predictions(network: Network, examples: Examples, ends: Integers, timezone: 
     """A row for each price in the examples' targets."""
     size, shares = examples.size, examples.shares[ends, -1:]
     names = np.array([series.name for series in examples.series], object)
-    return pd.DataFrame(
-        {
-            "series": np.repeat(names[examples.series_index[ends]], size),
-            "origin": stamped(np.repeat(examples.times[ends, -1], size), timezone),
-            "time": stamped(examples.times[ends + 1].ravel(), timezone),
-            "step": np.tile(np.arange(1, size + 1), len(ends)),
-            "actual": (examples.prices[ends + 1] / shares).ravel(),
-            "recipe": (network.predict(examples, ends) / shares).ravel(),
-            "no_change": np.repeat(examples.prices[ends, -1:] / shares, size),
-        }
-    )
+    columns = {
+        "series": np.repeat(names[examples.series_index[ends]], size),
+        "origin": stamped(np.repeat(examples.times[ends, -1], size), timezone),
+        "time": stamped(examples.times[ends + 1].ravel(), timezone),
+        "step": np.tile(np.arange(1, size + 1), len(ends)),
+        "actual": (examples.prices[ends + 1] / shares).ravel(),
+        "recipe": (network.predict(examples, ends) / shares).ravel(),
+        "no_change": np.repeat(examples.prices[ends, -1:] / shares, size),
+    }
+    return pd.DataFrame(columns)
 
 
 def _with_default_model(result: Assessment, seed: int, run: Run) -> Assessment:

@@ -14,7 +14,7 @@ from nextbar.data.selection import within_dates
 from nextbar.engine.population import Architecture
 from nextbar.engine.tensorboard import TensorBoardLogger
 from nextbar.recipes import plots
-from nextbar.recipes.datasets import Dataset, read_again, read_one, series_of
+from nextbar.recipes.datasets import Dataset, read_again, read_one, read_series
 from nextbar.recipes.examples import Examples, MinMax
 from nextbar.recipes.fitting import Lesson, Trainer, by_epoch
 from nextbar.recipes.hyperparameters import Run, StackedLstm
@@ -22,6 +22,7 @@ from nextbar.recipes.initialisers import keras
 from nextbar.recipes.model import Model
 from nextbar.recipes.result import Result
 from nextbar.recipes.scoring import assess
+from nextbar.support.arrays import Array
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import count
 
@@ -50,7 +51,7 @@ def read(source: Any, settings: StackedLstm, reading: Mapping[str, Any]) -> Data
         else:
             column = "close"
             logger.info("The post uses opening prices, and there are few or none, so this uses the close.")
-    (series,) = series_of(prices)
+    (series,) = read_series(prices)
 
     cutoff = files[0].histories[0].time[-1] if pair else None
     test_after = None if cutoff is None else _after_any_gap(series.time, cutoff, settings.t_step)
@@ -80,7 +81,7 @@ def _joined(training: Prices, test: Prices, reading: Mapping[str, Any]) -> Price
     return read_again(table.assign(series=training.histories[0].name), reading)
 
 
-def _opens(prices: Prices, has_open: np.ndarray, reading: Mapping[str, Any]) -> Prices:
+def _opens(prices: Prices, has_open: Array, reading: Mapping[str, Any]) -> Prices:
     """The open in place of the close, with the same adjustment for splits."""
     if not has_open.all():
         logger.info(f"Left out {count(int((~has_open).sum()), 'bar')} without a usable opening price.")
@@ -91,7 +92,7 @@ def _opens(prices: Prices, has_open: np.ndarray, reading: Mapping[str, Any]) -> 
     return read_again(table.drop(columns=["open", "high", "low"], errors="ignore"), reading)
 
 
-def _after_any_gap(time: np.ndarray, cutoff: np.datetime64, steps: int) -> np.datetime64 | None:
+def _after_any_gap(time: Array, cutoff: np.datetime64, steps: int) -> np.datetime64 | None:
     """The first test examples look back into the training file, unless the test file starts much later."""
     known = int(time.searchsorted(cutoff, "right"))
     gaps = np.diff(time[max(0, known - _RECENT_BARS) : known + 1])

@@ -14,7 +14,7 @@ from nextbar.engine.state_dict import from_state_dict, to_state_dict
 from nextbar.engine.tensorboard import TensorBoardLogger
 from nextbar.engine.training import Step
 from nextbar.recipes import plots
-from nextbar.recipes.datasets import Dataset, read_again, series_of
+from nextbar.recipes.datasets import Dataset, read_again, read_series
 from nextbar.recipes.examples import Examples, Relative, bars_needed
 from nextbar.recipes.fitting import Lesson, Trainer, by_epoch
 from nextbar.recipes.hyperparameters import Run, WindowLstm
@@ -50,7 +50,7 @@ class _MeanWeights:
 
 def read(source: Any, settings: WindowLstm, reading: Mapping[str, Any]) -> Dataset:
     prices = load_prices(source, dict(reading))
-    everything = sorted(series_of(prices), key=lambda series: (series.time[0], series.name))
+    everything = sorted(read_series(prices), key=lambda series: (series.time[0], series.name))
     needed = bars_needed(settings.num_steps, settings.input_size)
     usable = [series for series in everything if len(series.time) >= needed] or everything
     chosen = usable[: settings.stock_count]

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from nextbar.data.history import stamped
+from nextbar.support.arrays import Times
 
 _MOST_DIGITS = 9  # significant, of a price
 
@@ -48,7 +48,7 @@ def times_as_text(times: pd.Series) -> list[str]:
     return list(wall.dt.strftime(f"%Y-%m-%d{clock}"))
 
 
-def time_labels(times: NDArray[np.datetime64], timezone: str | None) -> list[str]:
+def time_labels(times: Times, timezone: str | None) -> list[str]:
     """The same for a chart's axis, whose labels must differ even in the hour that autumn repeats."""
     wall = stamped(times, timezone).tz_localize(None).to_numpy() if timezone else times
     unit: Any = next(unit for unit in ("D", "m", "s", "us") if (wall == wall.astype(f"M8[{unit}]")).all())

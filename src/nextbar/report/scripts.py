@@ -1,6 +1,5 @@
 """The Python that reproduces a report, with no folders in it."""
 
-from dataclasses import fields
 from pathlib import PurePath
 from typing import Any
 
@@ -29,11 +28,8 @@ def forecast_script(
     if fitted_on is None:
         call = f"model = nextbar.load(model_file)\nresult = model.predict({reading})"
     else:
-        fitted, newer = (
-            (reading, "")
-            if fitted_on is prices
-            else (_arguments(*_reading(fitted_on, "earlier_prices")), reading)
-        )
+        fitted = _arguments(*_reading(fitted_on, "prices" if fitted_on is prices else "earlier_prices"))
+        newer = "" if fitted_on is prices else reading
         call = f"model = nextbar.Forecaster({_arguments(*_settings(settings))})\n"
         call += f"model.fit({fitted})\nresult = model.predict({newer})"
     questions = {
@@ -57,11 +53,9 @@ def _reading(prices: Prices, variable: str = "prices") -> list[str]:
 
 def _settings(settings: Settings) -> list[str]:
     """Those that differ from the defaults."""
-    given = {field.name: getattr(settings, field.name) for field in fields(settings)}
-    changed = {
-        name: value for name, value in given.items() if describe(value) != describe(getattr(Settings, name))
-    }
-    return [f"{name}={_literal(value, name)}" for name, value in changed.items()]
+    defaults = Settings().described()
+    changed = (name for name, value in settings.described().items() if value != defaults[name])
+    return [f"{name}={_literal(getattr(settings, name), name)}" for name in changed]
 
 
 def _literal(value: Any, name: str) -> str:

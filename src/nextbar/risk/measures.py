@@ -11,9 +11,9 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from nextbar.features.asset import Asset
-from nextbar.features.trailing import Floats
 from nextbar.models.protocol import Forecasts
 from nextbar.settings import LEVELS
+from nextbar.support.arrays import Floats
 
 CONFIDENCES = (95, 97.5, 99)
 
@@ -39,9 +39,8 @@ def risk_table(
             columns[f"var_{confidence}"] = losses[:, tail][:, -1]
             columns[f"es_{confidence}"] = np.trapezoid(losses[:, tail], _FINE[tail]) / np.ptp(_FINE[tail])
         for level in above:
-            columns[f"above_{level:.15g}"] = np.array(
-                [1 - ndtr(np.interp(level, row, ndtri(_FINE))) for row in prices]
-            )
+            scores = [np.interp(level, row, ndtri(_FINE)) for row in prices]
+            columns[f"above_{level:.15g}"] = 1 - ndtr(scores)
         parts.append(pd.DataFrame(columns))
     keys = forecast[["series", "origin", "time", "step", "base"]]
     return pd.concat([keys, pd.concat(parts, ignore_index=True)], axis=1)

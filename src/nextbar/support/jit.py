@@ -13,6 +13,9 @@ from numba.core.caching import FunctionCache
 
 logger = logging.getLogger(__name__)
 
+# Signatures of contiguous 64-bit arrays.
+VECTOR, MATRIX, INTEGERS = numba.float64[::1], numba.float64[:, ::1], numba.int64[::1]
+
 
 def floats(axes: int) -> Any:
     """The signature of a float32 array with any strides."""

@@ -1,7 +1,8 @@
 """Counts, lists and times in words."""
 
 import numpy as np
-from numpy.typing import NDArray
+
+from nextbar.support.arrays import Times
 
 
 def count(number: int, noun: str) -> str:
@@ -14,6 +15,6 @@ def some(items: list[str], total: int | None = None, most: int = 3) -> str:
     return ", ".join(items[:most]) + (f" and {rest:,} more" if rest else "")
 
 
-def format_times(times: NDArray[np.datetime64]) -> list[str]:
+def format_times(times: Times) -> list[str]:
     whole_days = (times == times.astype("datetime64[D]")).all()
     return np.datetime_as_string(times, unit="D" if whole_days else "s").tolist()

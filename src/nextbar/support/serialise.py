@@ -48,8 +48,7 @@ def write_parquet(
 
     keys = [name for name in schema.names if name not in figures]
     codecs = {name: "snappy" if name in keys else "none" for name in schema.names}
-    with pq.ParquetWriter(
-        path, schema, use_dictionary=keys, compression=codecs, write_statistics=keys
-    ) as file:
+    options = {"use_dictionary": keys, "compression": codecs, "write_statistics": keys}
+    with pq.ParquetWriter(path, schema, **options) as file:
         for table in tables:
             file.write_table(table)

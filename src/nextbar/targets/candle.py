@@ -11,10 +11,11 @@ from nextbar.features.panel import Panel
 from nextbar.features.timescales import Timescale
 from nextbar.features.trailing import lagged
 from nextbar.features.volatility import VolatilityForecast
+from nextbar.support.arrays import Array
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import some
 from nextbar.targets.ranged import HALF_NORMAL, LEVELS, NORMAL, RangedTarget
-from nextbar.targets.target import Array, Columns, per_cent
+from nextbar.targets.target import Columns, per_cent
 
 
 class Candle(RangedTarget):
@@ -37,9 +38,8 @@ class Candle(RangedTarget):
         before, unit = ((lagged(by_bar) / asset.shares)[:, None] for by_bar in (asset.level, asset.unit))
         prices = np.column_stack([history.open, history.high, history.low, history.close])
         with np.errstate(all="ignore"):
-            moves = np.where(
-                np.isnan(unit), np.log(np.maximum(prices / before, 1e-3)), (prices - before) / unit
-            )
+            logs = np.log(np.maximum(prices / before, 1e-3))
+            moves = np.where(np.isnan(unit), logs, (prices - before) / unit)
         moves[np.isnan(moves).any(axis=1)] = np.nan
         return Labels.dated(asset, np.roll(moves, -1, axis=0), self.steps)
 

@@ -21,7 +21,8 @@ from nextbar.models.network.fit import TrainingTask, train_ensemble
 from nextbar.models.network.linear_mean import LinearMean, fit_linear_mean
 from nextbar.models.protocol import NETWORK, Fold, Forecasts, Model, State, between_steps
 from nextbar.settings import LEVELS, Settings
-from nextbar.targets.target import Array, Columns, Target
+from nextbar.support.arrays import Array
+from nextbar.targets.target import Columns, Target
 
 
 class Close(Target):
@@ -40,23 +41,20 @@ class Close(Target):
 
     def labels(self, volatility: VolatilityForecast) -> Labels:
         """The standardised move at each step, then the auxiliary label."""
-        return Labels.joined(
-            [standardised_moves(volatility, self.steps), next_log_variance(volatility)], axis=1
-        )
+        return standardised_moves(volatility, self.steps).beside(next_log_variance(volatility))
 
     def outcomes(self, volatility: VolatilityForecast, origins: Array) -> tuple[Array, Array]:
-        return volatility.asset.outcomes(origins, np.array(self.steps)), np.array(self.steps)
+        return volatility.asset.outcomes(origins, self.steps), np.array(self.steps)
 
     def columns(self, volatility: VolatilityForecast, origins: Array, forecasts: Forecasts) -> Columns:
         asset = volatility.asset
         prices = np.moveaxis(asset.prices(origins, forecasts), -1, 0)
         base = np.broadcast_to(asset.history.close[origins, None], prices[0].shape)
-        return {"base": base} | {
-            f"q{level}": column for level, column in zip(self.levels, prices, strict=True)
-        }
+        quantiles = {f"q{level}": column for level, column in zip(self.levels, prices, strict=True)}
+        return {"base": base} | quantiles
 
     def actuals(self, asset: Asset, origins: Array, outcomes: Array) -> Columns:
-        return {"actual": asset.actuals(origins, np.array(self.steps))}
+        return {"actual": asset.actuals(origins, self.steps)}
 
 
 @dataclass(frozen=True)
@@ -109,23 +107,21 @@ class CloseNetwork(Model):
     def of(cls, target: Close, settings: Settings, panel: Panel) -> Self:
         defaults, timescale, longest = HeadSettings(), panel.timescale, target.steps[-1]
         learned = np.unique(np.geomspace(1, longest, defaults.steps).round().astype(int)).tolist()
-        head = QuantileHead(
-            LEVELS, (*(defaults.move(step, timescale.drift) for step in learned), defaults.auxiliary())
-        )
+        outputs = (defaults.move(step, timescale.drift) for step in learned)
+        head = QuantileHead(LEVELS, (*outputs, defaults.auxiliary()))
         # A season cannot be interpolated, so a slow series has a mean for each of its first steps.
         seasonal = range(1, min(longest, 2 * timescale.season)) if timescale.slow else ()
         ensemble = Ensemble.of("", head, settings.members, settings, panel)
         return cls(ensemble, tuple(learned), tuple(sorted({*learned, *seasonal})))
 
     def fit(self, panel: Panel, folds: Sequence[Fold]) -> list[State]:
-        labels = Labels.joined(map(Close(self.mean_steps, LEVELS).labels, panel.volatility.values()))
+        labels = Labels.of_panel(panel, Close(self.mean_steps, LEVELS).labels)
         means = [fit_linear_mean(panel, labels, fold, self.mean_steps) for fold in folds]
         learned = [*map(self.mean_steps.index, self.learned_steps), len(self.mean_steps)]
         if self.mean_steps != self.learned_steps:
             labels = labels.select(learned)
-        states = train_ensemble(
-            TrainingTask(self.ensemble, labels, [mean.select(learned) for mean in means]), panel, folds
-        )
+        task = TrainingTask(self.ensemble, labels, [mean.select(learned) for mean in means])
+        states = train_ensemble(task, panel, folds)
         return [state | mean._asdict() for state, mean in zip(states, means, strict=True)]
 
     def forecast(self, state: State, panel: Panel, fold: Fold, origins: Origins) -> Forecasts:
@@ -134,7 +130,5 @@ class CloseNetwork(Model):
         centres = mean.centres(panel.inputs.values[panel.rows(origins)])
         centre = between_steps(centres[..., None], self.mean_steps, fold.steps)
         spread = between_steps(mean.spreads[None, :, None], self.mean_steps, fold.steps)
-        volatility = np.concatenate(
-            [panel.volatility[name].ahead(bars, fold.steps) for name, bars in origins.items()]
-        )
-        return (centre + spread * shape) * volatility[..., None].astype(np.float32)
+        ahead = [panel.volatility[name].ahead(bars, fold.steps) for name, bars in origins.items()]
+        return (centre + spread * shape) * np.concatenate(ahead, dtype=np.float32)[..., None]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from nextbar.data.bars import as_slice
 from nextbar.features.asset import Asset
 from nextbar.settings import LEVELS
+from nextbar.support.arrays import Array, Flags, Floats, Floats32, Integers, Times
 from nextbar.targets.pinball import pinball_losses
 
 RANGES = {80: (0.1, 0.9), 95: (0.025, 0.975)}
@@ -28,15 +29,15 @@ class ForecastLosses:
     parts: tuple[Any, ...]  # for the close, its steps
     levels: tuple[float, ...]  # of the quantiles; 0.5 alone for point forecasts, and none for classes
     usual_move: float  # the mean size of a one-bar move up to the first origin
-    time: NDArray[np.datetime64]  # [origin]
+    time: Times  # [origin]
     bar: NDArray[np.int32]  # [origin]: its place in the series' history
-    outcome: NDArray[np.float32]  # [part origin]; NaN where there is nothing to score
+    outcome: Floats32  # [part origin]; NaN where there is nothing to score
     wait: NDArray[np.int16]  # [part origin]: bars until it was known
-    loss: NDArray[np.float32]  # [part model origin]
-    totals: dict[str, NDArray[np.float64]]  # [part model]: other scores, summed over the origins
+    loss: Floats32  # [part model origin]
+    totals: dict[str, Floats]  # [part model]: other scores, summed over the origins
     # The rest are empty for classes.
-    bounds: NDArray[np.float32]  # [part bound origin], of the first model
-    median: NDArray[np.float32]  # [part model origin], like the three of `PinballLosses` below
+    bounds: Floats32  # [part bound origin], of the first model
+    median: Floats32  # [part model origin], like the three of `PinballLosses` below
     rise: NDArray[np.float16]
     under: NDArray[np.uint8]
     up_to: NDArray[np.uint8]
@@ -50,7 +51,7 @@ class ForecastLosses:
         totals = {name: np.sum([one.totals[name] for one in each], axis=0) for name in each[0].totals}
         return replace(each[0], totals=totals, **arrays)
 
-    def at(self, part: Any, chosen: NDArray[np.bool_] | None = None) -> "ForecastLosses":
+    def at(self, part: Any, chosen: Flags | None = None) -> "ForecastLosses":
         """The origins at which one part has an outcome, without the part axis. `chosen` keeps fewer."""
         row = self.parts.index(part)
         settled = ~np.isnan(self.outcome[row])
@@ -79,7 +80,7 @@ class ForecastLosses:
             return self.step
         return math.ceil(np.mean(self.bar.searchsorted(self.bar + self.step) - np.arange(len(self))))
 
-    def missed(self, size: int) -> NDArray[np.bool_]:
+    def missed(self, size: int) -> Flags:
         """Whether the outcome fell outside a range. Its ends belong to it."""
         low, high = map(self.levels.index, _ENDS[size])
         return (self.up_to <= low) | (self.under > high)
@@ -90,11 +91,11 @@ LossesBySeries = Mapping[str, ForecastLosses]
 
 def quantile_losses(
     asset: Asset,
-    origins: NDArray[np.int64],
+    origins: Integers,
     parts: tuple[Any, ...],
-    outcomes: NDArray[Any],
-    waits: NDArray[Any],
-    forecasts: Mapping[str, NDArray[Any]],
+    outcomes: Array,
+    waits: Array,
+    forecasts: Mapping[str, Array],
     levels: tuple[float, ...],
 ) -> ForecastLosses:
     """From outcomes [origin part] and each model's quantiles [origin part level]."""
@@ -119,12 +120,12 @@ def quantile_losses(
 
 def class_losses(
     asset: Asset,
-    origins: NDArray[np.int64],
+    origins: Integers,
     parts: tuple[Any, ...],
-    outcomes: NDArray[Any],
-    waits: NDArray[Any],
-    forecasts: Mapping[str, NDArray[Any]],
-    classes: NDArray[Any],
+    outcomes: Array,
+    waits: Array,
+    forecasts: Mapping[str, Array],
+    classes: Array,
 ) -> ForecastLosses:
     """The Brier score of each model's chances [origin part class], given the `classes` that happened."""
     chances, happened = _stacked(forecasts), classes.T[:, None]
@@ -135,9 +136,9 @@ def class_losses(
 
 def move_losses(
     asset: Asset,
-    origins: NDArray[np.int64],
+    origins: Integers,
     steps: tuple[int, ...],
-    forecasts: Mapping[str, NDArray[Any]],
+    forecasts: Mapping[str, Array],
     levels: tuple[float, ...] = LEVELS,
 ) -> ForecastLosses:
     """Of anyone's forecasts of the close."""
@@ -146,14 +147,13 @@ def move_losses(
 
 
 def at_part(
-    losses: LossesBySeries, part: Any, chosen: Mapping[str, NDArray[np.bool_]] | None = None
+    losses: LossesBySeries, part: Any, chosen: Mapping[str, Flags] | None = None
 ) -> dict[str, ForecastLosses]:
     """The series that have outcomes of a part, each without the part axis."""
-    cut = {
-        name: series.at(part, None if chosen is None else chosen[name])
-        for name, series in losses.items()
-        if chosen is None or name in chosen
-    }
+    if chosen is None:
+        cut = {name: series.at(part) for name, series in losses.items()}
+    else:
+        cut = {name: series.at(part, chosen[name]) for name, series in losses.items() if name in chosen}
     return {name: series for name, series in cut.items() if len(series)}
 
 
@@ -161,20 +161,20 @@ def all_parts(losses: LossesBySeries) -> tuple[Any, ...]:
     return next((series.parts for series in losses.values()), ())
 
 
-def _stacked(forecasts: Mapping[str, NDArray[Any]]) -> NDArray[np.float32]:
+def _stacked(forecasts: Mapping[str, Array]) -> Floats32:
     """[part model origin value]"""
     return np.stack([values.swapaxes(0, 1) for values in forecasts.values()], axis=1, dtype=np.float32)
 
 
 def _recorded(
     asset: Asset,
-    origins: NDArray[np.int64],
+    origins: Integers,
     parts: tuple[Any, ...],
-    outcomes: NDArray[Any],
-    waits: NDArray[Any],
+    outcomes: Array,
+    waits: Array,
     models: tuple[str, ...],
-    loss: NDArray[np.float32],
-    others: Mapping[str, NDArray[Any]],
+    loss: Floats32,
+    others: Mapping[str, Array],
 ) -> ForecastLosses:
     """Where one model has no forecast, none is scored."""
     settled = np.isfinite(loss.sum(axis=1)) & np.isfinite(outcomes.T)

@@ -6,22 +6,21 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from nextbar.support.arrays import Array, Floats, Floats32
 from nextbar.support.jit import kernel
 
 _SCORED = (0.025, 0.975)  # the levels beyond these settle too rarely to rank forecasts by
 
 
 class PinballLosses(NamedTuple):
-    pinball: NDArray[np.float32]  # the mean over the levels from 0.025 to 0.975
-    crps: NDArray[np.float32]
-    rise: NDArray[np.float32]  # the chance of a rise, given that the price moves
+    pinball: Floats32  # the mean over the levels from 0.025 to 0.975
+    crps: Floats32
+    rise: Floats32  # the chance of a rise, given that the price moves
     under: NDArray[np.uint8]  # how many quantiles are below the outcome
     up_to: NDArray[np.uint8]  # or equal to it, as happens with a price that often stands still
 
 
-def pinball_losses(
-    quantiles: NDArray[Any], outcomes: NDArray[Any], levels: tuple[float, ...]
-) -> PinballLosses:
+def pinball_losses(quantiles: Array, outcomes: Array, levels: tuple[float, ...]) -> PinballLosses:
     """Of ordered quantiles [... level] for outcomes [...]."""
     at = np.array(levels)
     # CRPS is twice the pinball loss integrated over all levels, and that loss is zero at 0 and 1.
@@ -32,7 +31,7 @@ def pinball_losses(
     return PinballLosses(*numbers.reshape(3, *outcomes.shape), *ranks.reshape(2, *outcomes.shape))
 
 
-def hindsight_pinball(outcomes: NDArray[Any], levels: tuple[float, ...]) -> float:
+def hindsight_pinball(outcomes: Array, levels: tuple[float, ...]) -> float:
     """The least pinball loss that any quantiles which never change could have had on these outcomes."""
     at, ordered = np.array(levels), np.sort(outcomes).astype(float)
     place = np.minimum(at * len(ordered), len(ordered) - 1).astype(int)
@@ -40,7 +39,7 @@ def hindsight_pinball(outcomes: NDArray[Any], levels: tuple[float, ...]) -> floa
     return float(_pinball_weights(at) @ (at * (ordered.mean() - ordered[place]) - shortfall / len(ordered)))
 
 
-def _pinball_weights(levels: NDArray[np.float64]) -> NDArray[np.float64]:
+def _pinball_weights(levels: Floats) -> Floats:
     scored = (levels >= _SCORED[0]) & (levels <= _SCORED[1])
     return scored / scored.sum()
 
@@ -62,9 +61,8 @@ def _losses(quantiles: Any, outcomes: Any, weights: Any) -> Any:
             down, up = weights[0, falls], 1 - weights[0, stays - 1]
         else:
             left, right = max(falls - 1, 0), min(falls, size - 1)
-            share = (
-                quantiles[row, left] / (quantiles[row, left] - quantiles[row, right]) if left < right else 0
-            )
+            below, above = quantiles[row, left], quantiles[row, right]
+            share = below / (below - above) if left < right else 0
             down = weights[0, left] + share * (weights[0, right] - weights[0, left])
             up = 1 - down
         numbers[0, row], numbers[1, row], numbers[2, row] = pinball, crps, up / (up + down)

@@ -8,6 +8,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -23,8 +24,9 @@ from nextbar.models.network.fit import TrainingTask, train_ensemble
 from nextbar.models.network.linear_mean import LinearMean
 from nextbar.models.protocol import NETWORK, Fold, Forecasts, Model, State
 from nextbar.settings import Settings
+from nextbar.support.arrays import Array
 from nextbar.targets.losses import BOUNDS
-from nextbar.targets.target import Array, Columns, Target, settled_rows
+from nextbar.targets.target import Columns, Target, settled_rows
 
 LEVELS = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
 NORMAL, HALF_NORMAL = ndtri(LEVELS), ndtri((1 + np.array(LEVELS)) / 2)
@@ -55,7 +57,7 @@ class RangedTarget(Target):
 
     def standardised(self, panel: Panel) -> Labels:
         """The labels in their units, which makes all series and all times alike."""
-        values, known = Labels.joined(map(self.labels, panel.volatility.values()))
+        values, known = Labels.of_panel(panel, self.labels)
         return Labels((values / self._units(panel, panel.every_bar)).astype(np.float32), known)
 
     def restored(self, standardised: Array, panel: Panel, origins: Origins) -> Forecasts:
@@ -63,11 +65,10 @@ class RangedTarget(Target):
 
     def with_ranges(self, quantiles: Columns) -> Columns:
         """From [... level] by name: every median under its own name, then the ends of the ranges."""
-        return {name: values[..., self.levels.index(0.5)] for name, values in quantiles.items()} | {
-            f"{name}_q{end}": values[..., self.levels.index(end)]
-            for name, values in quantiles.items()
-            for end in BOUNDS
-        }
+        columns = {name: values[..., self.levels.index(0.5)] for name, values in quantiles.items()}
+        for name, end in product(quantiles, BOUNDS):
+            columns[f"{name}_q{end}"] = quantiles[name][..., self.levels.index(end)]
+        return columns
 
     def _units(self, panel: Panel, origins: Origins) -> Array:
         return np.concatenate([self.units(panel.volatility[name], bars) for name, bars in origins.items()])
@@ -88,12 +89,9 @@ class RangedNetwork(Model):
 
     def fit(self, panel: Panel, folds: Sequence[Fold]) -> list[State]:
         standardised = self.target.standardised(panel)
-        labels = Labels.joined(
-            [standardised, Labels.joined(map(next_log_variance, panel.volatility.values()))], axis=1
-        )
-        starts = (
-            self._start(panel, labels, fold, self.target.slopes(panel, standardised, fold)) for fold in folds
-        )
+        labels = standardised.beside(Labels.of_panel(panel, next_log_variance))
+        slopes = {fold: self.target.slopes(panel, standardised, fold) for fold in folds}
+        starts = (self._start(panel, labels, fold, slopes[fold]) for fold in folds)
         means, constants = zip(*starts, strict=True)
         states = train_ensemble(TrainingTask(self.ensemble, labels, means, constants), panel, folds)
         return [state | mean._asdict() for state, mean in zip(states, means, strict=True)]

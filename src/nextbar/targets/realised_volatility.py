@@ -14,8 +14,9 @@ from nextbar.features.panel import Origins, Panel
 from nextbar.features.timescales import Timescale
 from nextbar.features.volatility import VolatilityForecast
 from nextbar.models.protocol import Fold, Forecasts, Model, State
+from nextbar.support.arrays import Array
 from nextbar.targets.ranged import HALF_NORMAL, LEVELS, NORMAL, RangedTarget, past_quantiles
-from nextbar.targets.target import Array, Columns, settled_rows
+from nextbar.targets.target import Columns, settled_rows
 
 _PRIOR_WEIGHTS = np.array([0.1, 0.3, 0.3, 0.2])  # of HAR's terms, counting as one outcome each
 _EXTREME = 6.0  # times the expected volatility; one crash must not decide HAR's weights
@@ -35,16 +36,11 @@ class RealisedVolatility(RangedTarget):
         return Labels.dated(volatility.asset, np.sqrt(np.maximum(means, 0)), self.steps)
 
     def outputs(self, timescale: Timescale) -> tuple[OutputSpec, ...]:
+        shapes = [HALF_NORMAL if step == 1 else 0.85 * np.exp(0.4 * NORMAL) for step in self.steps]
+        output = OutputSpec((), centre_gain=0, scale_gain=0.3, shape_gain=0.2)
         return tuple(
-            OutputSpec(
-                tuple(HALF_NORMAL if step == 1 else 0.85 * np.exp(0.4 * NORMAL)),
-                importance=step**-0.25,
-                centre_gain=0,
-                scale_gain=0.3,
-                shared_scale=step**-0.2,
-                shape_gain=0.2,
-            )
-            for step in self.steps
+            output._replace(shape=tuple(shape), importance=step**-0.25, shared_scale=step**-0.2)
+            for step, shape in zip(self.steps, shapes, strict=True)
         )
 
     def units(self, volatility: VolatilityForecast, origins: Array) -> Array:
@@ -94,12 +90,10 @@ class Har(Model):
         for name, bars in origins.items():
             volatility = panel.volatility[name]
             realised, long_run = pd.Series(volatility.realised), volatility.averages[:, -1]
-            means = np.fmax(
-                [realised.rolling(span, min_periods=1).mean() for span in steps], self.floor * long_run
-            )
-            ordinary = volatility.ahead(bars, steps) / np.sqrt(
-                volatility.asset.seasonality.bars_ahead(bars, steps)
-            )
+            trailing = [realised.rolling(span, min_periods=1).mean() for span in steps]
+            means = np.fmax(trailing, self.floor * long_run)
+            seasonal = np.sqrt(volatility.asset.seasonality.bars_ahead(bars, steps))
+            ordinary = volatility.ahead(bars, steps) / seasonal
             terms.append(np.column_stack([*means, long_run])[bars, None] / ordinary[..., None])
         return np.concatenate(terms, dtype=np.float32)
 

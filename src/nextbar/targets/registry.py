@@ -70,8 +70,7 @@ def models_for(target: Target, settings: Settings, panel: Panel, series: int) ->
     timescale, models = panel.timescale, []
     for entry in MODELS:
         if entry.target is type(target) and entry.needs(timescale):
-            prior = (
-                entry.slow_prior if timescale.slow else entry.pool_prior if series >= _POOL else entry.prior
-            )
+            fast_prior = entry.pool_prior if series >= _POOL else entry.prior
+            prior = entry.slow_prior if timescale.slow else fast_prior
             models.append((entry.model.of(target, settings, panel), prior))
     return models

@@ -15,16 +15,15 @@ from nextbar.features.timescales import Timescale
 from nextbar.features.volatility import VolatilityForecast
 from nextbar.models.network.linear_mean import fit_linear_mean
 from nextbar.models.protocol import Fold
-from nextbar.support.jit import kernel
+from nextbar.support.arrays import Array
+from nextbar.support.jit import VECTOR, kernel
 from nextbar.targets.ranged import LEVELS, NORMAL, RangedTarget
-from nextbar.targets.target import Array, Columns
+from nextbar.targets.target import Columns
 
 
 @dataclass(frozen=True)
 class Segment(RangedTarget):
-    tolerance: float = (
-        0.65  # how far a close may stray from the line, in volatilities over the default horizon
-    )
+    tolerance: float = 0.65  # how far a close may stray, in volatilities over the default horizon
 
     name, parts, keys = "segment", ("slope", "duration"), ()
 
@@ -49,9 +48,8 @@ class Segment(RangedTarget):
     def outputs(self, timescale: Timescale) -> tuple[OutputSpec, ...]:
         slope = OutputSpec(tuple(NORMAL), 0.3, centre_gain=0, scale_gain=0.2, shared_scale=1, shape_gain=0.1)
         # Large moves cut a trend short, except in slow series, where they are the trend.
-        return slope, slope._replace(
-            shape=tuple(np.exp(0.8 * NORMAL)), shared_scale=0 if timescale.slow else -0.7
-        )
+        shared_scale = 0 if timescale.slow else -0.7
+        return slope, slope._replace(shape=tuple(np.exp(0.8 * NORMAL)), shared_scale=shared_scale)
 
     def units(self, volatility: VolatilityForecast, origins: Array) -> Array:
         duration = volatility.asset.timescale.steps[-1] / 2
@@ -72,7 +70,7 @@ class Segment(RangedTarget):
         return {"actual_slope": 100 * outcomes[:, 0], "actual_duration": outcomes[:, 1]}
 
 
-@kernel(numba.float64[::1], numba.float64[::1], numba.int64)
+@kernel(VECTOR, VECTOR, numba.int64)
 def _corners(path: Any, tolerance: Any, longest: int) -> Any:
     """Bars from each origin to its corner, or zero if none has shown yet, and to the bar that showed it."""
     found = np.zeros((2, len(path)), np.int64)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nextbar.features.asset import Asset
 from nextbar.features.groups import Group
@@ -14,9 +13,9 @@ from nextbar.features.labels import Labels
 from nextbar.features.panel import Panel
 from nextbar.features.volatility import VolatilityForecast
 from nextbar.models.protocol import Fold, Forecasts
+from nextbar.support.arrays import Array
 from nextbar.targets.losses import ForecastLosses, quantile_losses
 
-Array = NDArray[Any]
 Columns = dict[str, Array]  # each [origin], or [origin step] where there is a row for each step
 
 _RECENT = 3000  # bars of each series that a pooled baseline is fitted to
@@ -79,18 +78,14 @@ class Target(ABC):
 
 def settled_rows(panel: Panel, labels: Labels, fold: Fold, part: int) -> Array:
     """The latest rows whose label was known at the cut-off."""
-    rows = panel.rows(
-        {name: np.arange(panel.series[name].known_by(fold.cutoff))[-_RECENT:] for name in fold.series}
-    )
-    return rows[
-        np.isfinite(labels.values[rows, part]) & (labels.known[rows, part] <= fold.cutoff.astype(np.int64))
-    ]
+    known = {name: panel.series[name].known_by(fold.cutoff) for name in fold.series}
+    rows = panel.rows({name: np.arange(bars)[-_RECENT:] for name, bars in known.items()})
+    return rows[labels.settled(rows, part, fold.cutoff)]
 
 
 def per_cent(asset: Asset, origins: Array, moves: Array) -> Array:
     """Moves [origin ...] in % of the size of the origin's close, or of the typical level if that is zero."""
-    level, unit = (
-        by_bar[origins].reshape(-1, *[1] * (moves.ndim - 1)) for by_bar in (asset.level, asset.unit)
-    )
+    shape = (-1, *[1] * (moves.ndim - 1))
+    level, unit = asset.level[origins].reshape(shape), asset.unit[origins].reshape(shape)
     linear = moves * unit / np.where(level == 0, unit, np.abs(level))
     return 100 * np.where(np.isnan(unit), np.expm1(np.minimum(moves, 30, dtype=float)), linear)

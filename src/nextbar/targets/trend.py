@@ -20,9 +20,10 @@ from nextbar.models.network.fit import TrainingTask, train_ensemble
 from nextbar.models.network.linear_mean import LinearMean, fit_linear_mean
 from nextbar.models.protocol import NETWORK, Fold, Forecasts, Model, State, nested, under
 from nextbar.settings import Settings
+from nextbar.support.arrays import Array
 from nextbar.targets.losses import ForecastLosses, class_losses
 from nextbar.targets.ranged import MEMBERS_SHARE
-from nextbar.targets.target import Array, Columns, Target, per_cent, settled_rows
+from nextbar.targets.target import Columns, Target, per_cent, settled_rows
 
 CLASSES = ("down", "flat", "up")
 
@@ -55,16 +56,15 @@ class Trend(Target):
     def labels(self, volatility: VolatilityForecast) -> Labels:
         """The standardised move, which decides the class."""
         asset, origins = volatility.asset, np.arange(len(volatility.asset))
-        moves = asset.outcomes(origins, np.array(self.steps)).astype(np.float32)
+        moves = asset.outcomes(origins, self.steps).astype(np.float32)
         return Labels.dated(asset, moves / volatility.ahead(origins, self.steps), self.steps)
 
     def losses(
         self, volatility: VolatilityForecast, origins: Array, forecasts: Mapping[str, Forecasts]
     ) -> ForecastLosses:
         moves, waits = self.outcomes(volatility, origins)
-        return class_losses(
-            volatility.asset, origins, self.parts, moves, waits, forecasts, self.classes(moves)
-        )
+        classes = self.classes(moves)
+        return class_losses(volatility.asset, origins, self.parts, moves, waits, forecasts, classes)
 
     def columns(self, volatility: VolatilityForecast, origins: Array, forecasts: Array) -> Columns:
         chances = forecasts / forecasts.sum(axis=2, keepdims=True, dtype=float)
@@ -75,7 +75,7 @@ class Trend(Target):
         }
 
     def actuals(self, asset: Asset, origins: Array, outcomes: Array) -> Columns:
-        change = per_cent(asset, origins, asset.outcomes(origins, np.array(self.steps)))
+        change = per_cent(asset, origins, asset.outcomes(origins, self.steps))
         return {"actual": np.array(CLASSES, object)[self.classes(outcomes)], "actual_change": change}
 
     @property
@@ -107,49 +107,38 @@ class TrendNetwork(Model):
         return cls(target, tuple(each))
 
     def fit(self, panel: Panel, folds: Sequence[Fold]) -> list[State]:
-        moves = Labels.joined(map(self.target.labels, panel.volatility.values()))
-        auxiliary = Labels.joined(map(_next_size, panel.volatility.values()))
+        moves = Labels.of_panel(panel, self.target.labels)
+        auxiliary = Labels.of_panel(panel, _next_size)
         means = [fit_linear_mean(panel, moves, fold, self.target.steps) for fold in folds]
         states = [mean._asdict() for mean in means]
         for part, ensemble in enumerate(self.ensembles):
             # A label is the lower and the upper edge of the class that the outcome fell in.
             move, known = moves.select([part])
-            lower, upper = (
-                np.where(np.isnan(move), np.nan, self.target.edges[self.target.classes(move) + end])
-                for end in (0, 1)
-            )
+            classes = self.target.classes(move)
+            lower, upper = np.where(np.isnan(move), np.nan, self.target.edges.take([classes, classes + 1]))
             edges = [lower, auxiliary.values - _AUXILIARY_WIDTH, upper, auxiliary.values + _AUXILIARY_WIDTH]
-            task = TrainingTask(
-                ensemble,
-                Labels(np.hstack(edges), np.hstack([known, auxiliary.known] * 2)),
-                [_for_edges(mean, part, ensemble.architecture.inputs) for mean in means],
-                [
-                    self._start(panel, moves, fold, mean, part)
-                    for fold, mean in zip(folds, means, strict=True)
-                ],
-            )
+            labels = Labels(np.hstack(edges), np.hstack([known, auxiliary.known] * 2))
+            shifts = [_for_edges(mean, part, ensemble.architecture.inputs) for mean in means]
+            starts = [self._start(panel, moves, *pair, part) for pair in zip(folds, means, strict=True)]
+            task = TrainingTask(ensemble, labels, shifts, starts)
             for state, trained in zip(states, train_ensemble(task, panel, folds), strict=True):
                 state |= nested({self.target.parts[part]: trained})
         return states
 
     def forecast(self, state: State, panel: Panel, fold: Fold, origins: Origins) -> Forecasts:
         each = zip(self.target.parts, self.ensembles, strict=True)
-        residuals = np.stack(
-            [ensemble.predict(under(part, state), panel, fold, origins)[:, 0] for part, ensemble in each], 1
-        )
-        below, above = np.split(
-            LinearMean.of(state).restore(residuals, panel.inputs.values[panel.rows(origins)]), 2, 2
-        )
+        predicted = [
+            ensemble.predict(under(part, state), panel, fold, origins)[:, 0] for part, ensemble in each
+        ]
+        inputs = panel.inputs.values[panel.rows(origins)]
+        below, above = np.split(LinearMean.of(state).restore(np.stack(predicted, 1), inputs), 2, 2)
         up_to = expit((self.target.edges[1:3] - (above + below) / 2) / np.maximum((above - below) / 2, 1e-6))
         return np.diff(up_to, prepend=0, append=1).astype(np.float32)
 
     def _start(self, panel: Panel, moves: Labels, fold: Fold, mean: LinearMean, part: int) -> Array:
         """The head's constants that give the past frequencies, of what the linear mean leaves."""
-        rows, slopes, spread = (
-            settled_rows(panel, moves, fold, part),
-            mean.slopes[:, part],
-            mean.spreads[part],
-        )
+        rows = settled_rows(panel, moves, fold, part)
+        slopes, spread = mean.slopes[:, part], mean.spreads[part]
         residuals = moves.values[rows, part] - panel.inputs.values[rows] @ slopes[:-1] - slopes[-1]
         # Where the mean explains much, the classes are judged at the size of what it leaves.
         shrunk = spread if panel.timescale.slow else 1
@@ -168,10 +157,7 @@ class Frequencies(Model):
     name = "frequencies"
 
     def fit(self, panel: Panel, folds: Sequence[Fold]) -> list[State]:
-        moves, parts = (
-            Labels.joined(map(self.target.labels, panel.volatility.values())),
-            range(len(self.target.parts)),
-        )
+        moves, parts = Labels.of_panel(panel, self.target.labels), range(len(self.target.parts))
 
         def frequencies(fold: Fold, part: int) -> Array:
             return self.target.frequencies(moves.values[settled_rows(panel, moves, fold, part), part], part)
@@ -189,10 +175,8 @@ def _head(step: int) -> ClassHead:
 
 def _next_size(volatility: VolatilityForecast) -> Labels:
     """The auxiliary label: a move as large as the next bar, by its range where it has one."""
-    size, (move, known) = (
-        np.exp(next_log_variance(volatility).values / 2),
-        standardised_moves(volatility, (1,)),
-    )
+    move, known = standardised_moves(volatility, (1,))
+    size = np.exp(next_log_variance(volatility).values / 2)
     size = np.where(np.isnan(size), np.abs(move), size).clip(0, 4)
     size[1::2] *= -1  # or the class's centre would explain the size, and leave the scale nothing to learn
     return Labels(size, known)

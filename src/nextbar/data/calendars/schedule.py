@@ -7,7 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from nextbar.data.calendars.trading_days import Calendar, infer_calendar, weekday
-from nextbar.data.history import Datetimes, Mask, stamped
+from nextbar.data.history import stamped
+from nextbar.support.arrays import Flags, Integers, Times
 
 _DAY = np.timedelta64(86_400_000_000, "us")
 # The shortest and longest gap in days that each unit allows, and its nominal one.
@@ -33,7 +34,7 @@ class Frequency:
     step: np.timedelta64 = field(default=_DAY, compare=False)  # the usual gap
 
 
-def infer_frequency(time: Datetimes) -> Frequency:
+def infer_frequency(time: Times) -> Frequency:
     """Go by the recent bars, since the next ones will follow those."""
     gaps = np.diff(time[-_RECENT:])
     if not len(gaps):
@@ -52,7 +53,7 @@ def infer_frequency(time: Datetimes) -> Frequency:
     return Frequency("irregular", "irregular", median)
 
 
-def calendar_of(time: Datetimes, frequency: Frequency, zone: str | None) -> Calendar | None:
+def calendar_of(time: Times, frequency: Frequency, zone: str | None) -> Calendar | None:
     """Only daily and intraday bars follow trading days."""
     if frequency.unit not in ("daily", "intraday"):
         return None
@@ -63,8 +64,8 @@ def calendar_of(time: Datetimes, frequency: Frequency, zone: str | None) -> Cale
 
 
 def times_after(
-    time: Datetimes, count: int, frequency: Frequency, calendar: Calendar | None, zone: str | None
-) -> Datetimes:
+    time: Times, count: int, frequency: Frequency, calendar: Calendar | None, zone: str | None
+) -> Times:
     steps = np.arange(1, count + 1)
     if calendar and frequency.unit == "daily":
         future = calendar.days_after(time[-1], count)
@@ -81,7 +82,7 @@ def times_after(
     return future.astype("datetime64[us]")
 
 
-def _by_month(days: Datetimes, ahead: NDArray[np.int64], calendar: Calendar | None) -> Datetimes:
+def _by_month(days: Times, ahead: Integers, calendar: Calendar | None) -> Times:
     """Keep to the same place in the month: a fixed day, its end, or its first or last trading day."""
     months = days[-1].astype("datetime64[M]") + ahead
     first, last = months.astype("datetime64[D]"), (months + 1).astype("datetime64[D]") - 1
@@ -97,9 +98,7 @@ def _by_month(days: Datetimes, ahead: NDArray[np.int64], calendar: Calendar | No
     return np.minimum(first + int(np.median(after_start)), last)
 
 
-def _intraday(
-    time: Datetimes, count: int, step: np.timedelta64, calendar: Calendar, zone: str | None
-) -> Datetimes:
+def _intraday(time: Times, count: int, step: np.timedelta64, calendar: Calendar, zone: str | None) -> Times:
     """Repeat each weekday's usual times of day, on the market's own clock, over the trading days."""
     home = _market_zone(time, zone, calendar) if zone else None
     recent = time[time > time[-1] - 7 * _SESSION_WEEKS * _DAY]
@@ -121,7 +120,7 @@ def _intraday(
     return future[future > time[-1]][:count]
 
 
-def _slots(local: Datetimes, step: np.timedelta64) -> list[NDArray[np.timedelta64]]:
+def _slots(local: Times, step: np.timedelta64) -> list[NDArray[np.timedelta64]]:
     """For each day of the week, the times of day at which there is usually a bar."""
     days = local.astype("datetime64[D]")
     clock, weekdays = local - days, weekday(days)
@@ -129,7 +128,7 @@ def _slots(local: Datetimes, step: np.timedelta64) -> list[NDArray[np.timedelta6
         return [np.arange(clock[0] % step, _DAY, step)] * 7  # it has never closed
     whole = (days > days[0]) & (days < days[-1])  # the file may start and stop in mid-session
 
-    def usual(rows: Mask) -> NDArray[np.timedelta64]:
+    def usual(rows: Flags) -> NDArray[np.timedelta64]:
         distinct, counts = np.unique(clock[rows], return_counts=True)
         return distinct[counts >= 0.5 * counts.max()]
 
@@ -142,7 +141,7 @@ def _slots(local: Datetimes, step: np.timedelta64) -> list[NDArray[np.timedelta6
     ]
 
 
-def _until_close(stamps: Datetimes, calendar: Calendar, home: str | None, today: np.datetime64) -> Datetimes:
+def _until_close(stamps: Times, calendar: Calendar, home: str | None, today: np.datetime64) -> Times:
     """Cut a half day short. Times with no zone are taken to be the exchange's own."""
     if calendar.exchange and len(stamps):
         exchange, day = calendar.exchange_calendar(today, stamps[0]), pd.Timestamp(stamps[0]).normalize()
@@ -152,7 +151,7 @@ def _until_close(stamps: Datetimes, calendar: Calendar, home: str | None, today:
     return stamps
 
 
-def _market_zone(time: Datetimes, zone: str, calendar: Calendar | None = None) -> str:
+def _market_zone(time: Times, zone: str, calendar: Calendar | None = None) -> str:
     """The zone in which the sessions start at the fewest different times of day."""
     gaps = np.diff(time)
     opens = time[1:][gaps > max(np.timedelta64(3, "h"), 2 * gaps.min())][-260:] if len(gaps) else time
@@ -167,5 +166,5 @@ def _market_zone(time: Datetimes, zone: str, calendar: Calendar | None = None) -
     return max(zones, key=agreeing) if len(opens) else "UTC"
 
 
-def _local(time: Datetimes, zone: str) -> Datetimes:
+def _local(time: Times, zone: str) -> Times:
     return stamped(time, zone).tz_localize(None).to_numpy("datetime64[us]")

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from nextbar.data.history import Datetimes, Mask
+from nextbar.support.arrays import Flags, Integers, Times
 from nextbar.support.errors import InputError
 
 # Dates (month and day) on which each exchange is shut every year. Building every calendar takes seconds,
@@ -64,7 +63,7 @@ class Calendar:
         days = " ".join(name for name, on in zip(_DAY_NAMES, self.weekmask, strict=True) if on == "1")
         return self.exchange or {"1111111": "every day", "1111100": "weekdays"}.get(self.weekmask, days)
 
-    def days_after(self, last: np.datetime64, count: int) -> Datetimes:
+    def days_after(self, last: np.datetime64, count: int) -> Times:
         reach = 30 + int(1.2 * count * 7 / self.weekmask.count("1"))
         days = last.astype("datetime64[D]") + np.arange(1, reach)
         trading = np.is_busday(days, weekmask=self.weekmask) & ~np.isin(month_day(days), self.shut)
@@ -73,7 +72,7 @@ class Calendar:
             trading = np.where((days < sessions[0]) | (days > sessions[-1]), trading, np.isin(days, sessions))
         return days[trading][:count]
 
-    def holidays(self, after: np.datetime64, until: np.datetime64) -> Datetimes:
+    def holidays(self, after: np.datetime64, until: np.datetime64) -> Times:
         """The exchange's closures on its usual days of the week, to the end of the year after `until`."""
         if not self.exchange:
             return np.empty(0, "datetime64[D]")
@@ -99,7 +98,7 @@ def named_calendar(name: str) -> Calendar:
     return Calendar(_WEEKS["24/5"], exchange_calendars.resolve_alias(names[name.upper()]))
 
 
-def infer_calendar(days: Datetimes) -> Calendar:
+def infer_calendar(days: Times) -> Calendar:
     return _infer(days[days > days[-1] - 365 * _YEARS_SEARCHED].tobytes())
 
 
@@ -122,11 +121,10 @@ def _infer(packed: bytes) -> Calendar:
     return Calendar(weekmask, _best_exchange(expected, np.isin(expected, days)), shut)
 
 
-def _best_exchange(days: Datetimes, traded: Mask) -> str | None:
+def _best_exchange(days: Times, traded: Flags) -> str | None:
     skipped, seen = set(month_day(days[~traded]).tolist()), set(month_day(days[traded]).tolist())
-    hits = {
-        name: len(skipped.intersection(shut)) for name, shut in _ALWAYS_SHUT.items() if seen.isdisjoint(shut)
-    }
+    possible = {name: shut for name, shut in _ALWAYS_SHUT.items() if seen.isdisjoint(shut)}
+    hits = {name: len(skipped.intersection(shut)) for name, shut in possible.items()}
     shortlist = [_ALWAYS_TRIED, *sorted(hits, key=lambda name: -hits[name])][:_MOST_BUILT]
     best, fewest = None, int((~traded).sum())  # the plain weekly pattern's mistakes
     for name in shortlist:
@@ -150,16 +148,16 @@ def _build(name: str, first_year: int, last_year: int) -> Any:
         return exchange_calendars.get_calendar(name)
 
 
-def _sessions(exchange: Any) -> Datetimes:
+def _sessions(exchange: Any) -> Times:
     return exchange.sessions.to_numpy("datetime64[D]")
 
 
-def weekday(days: Datetimes) -> NDArray[np.int64]:
+def weekday(days: Times) -> Integers:
     """Monday is 0."""
     return (days.astype("datetime64[D]").astype(np.int64) + 3) % 7
 
 
-def month_day(days: Datetimes) -> NDArray[np.int64]:
+def month_day(days: Times) -> Integers:
     """The 4th of July is 704."""
     months = days.astype("datetime64[M]")
     return 100 * (months.astype(np.int64) % 12 + 1) + (days - months).astype(np.int64) + 1

@@ -1,7 +1,6 @@
 """Faults within a series: values that are wrong or mistimed, and anomalies that a user should know of."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +9,8 @@ from nextbar.data.bars import Bars
 from nextbar.data.calendars.schedule import Frequency
 from nextbar.data.clean.splits import adjustment
 from nextbar.data.findings import Findings
-from nextbar.data.history import Floats, History, Mask
+from nextbar.data.history import History
+from nextbar.support.arrays import Array, Flags, Floats
 
 _ROUNDING = 1e-6  # of the close, by which it may lie outside its range
 _STALE_RUN = 10  # identical closes
@@ -137,7 +137,7 @@ def _shift_early_opens(bars: Bars, findings: Findings) -> Floats:
     return np.where(late, np.roll(opens, 1), opens)
 
 
-def _is_late(history: History) -> Mask:
+def _is_late(history: History) -> Flags:
     close, high, low = history.close, history.high, history.low
     # An ordinary range holds the close before it more often than the close after it.
     holds_next = (low[:-1] <= close[1:]) & (close[1:] <= high[:-1])
@@ -154,11 +154,11 @@ def _is_late(history: History) -> Mask:
     return np.append(False, _sign_test(votes) | (quickly & (_trailing_sum(moves, _RECENT) >= _MOSTLY)))
 
 
-def _sign_test(votes: NDArray[Any]) -> Mask:
+def _sign_test(votes: Array) -> Flags:
     return _trailing_sum(votes, _LONG_RUN) > _CLEARLY * np.sqrt(_trailing_sum(np.abs(votes), _LONG_RUN))
 
 
-def _trailing_sum(values: NDArray[Any], bars: int) -> NDArray[np.int32]:
+def _trailing_sum(values: Array, bars: int) -> NDArray[np.int32]:
     totals = np.cumsum(values, dtype=np.int32)
     totals[bars:] -= totals[:-bars].copy()
     return totals

@@ -6,8 +6,8 @@ import numpy as np
 
 from nextbar.data.bars import Bars
 from nextbar.data.findings import Findings
-from nextbar.data.history import Floats
 from nextbar.data.vocabulary import RETURNS, fold
+from nextbar.support.arrays import Floats
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import some
 
@@ -67,12 +67,8 @@ def _are_returns(values: Floats, ratio: float) -> bool:
 def _index(bars: Bars, kind: str, findings: Findings) -> Bars:
     values = bars["close"]
     with np.errstate(over="ignore"):
-        growth = {
-            "fraction": 1 + values,
-            "percent": 1 + values / 100,
-            "gross": values,
-            "log": np.exp(values),
-        }[kind]
+        ratios = {"fraction": 1 + values, "percent": 1 + values / 100, "gross": values, "log": np.exp(values)}
+        growth = ratios[kind]
         codes = growth <= 0.01  # research files write -99 or -99.99 for no value
         index = 100 * np.cumprod(growth[~codes])
     if codes.mean() > 0.1 or not 0 < index[-1] < np.inf:

@@ -6,10 +6,11 @@ import numpy as np
 
 from nextbar.data.bars import Bars
 from nextbar.data.findings import Findings
-from nextbar.data.history import Floats, History, Indices
+from nextbar.data.history import History
 from nextbar.data.vocabulary import GIVEN_SPLIT
+from nextbar.support.arrays import Floats, Integers
 
-Factors = tuple[Indices, Floats]  # the bars that a source covers, and their adjustments
+Factors = tuple[Integers, Floats]  # the bars that a source covers, and their adjustments
 
 _FORWARD = np.array([1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 9, 10, 12, 15, 20, 25, 30, 35, 40, 50, 100])
 _RATIOS = np.concatenate([_FORWARD, 1 / _FORWARD])  # of the usual splits and reverse splits
@@ -46,7 +47,7 @@ def adjustment(bars: Bars, history: History, findings: Findings) -> Floats:
     return factors
 
 
-def _gaps(history: History, rows: Indices) -> Floats:
+def _gaps(history: History, rows: Integers) -> Floats:
     """The log of the last close over the open, or over the close where there is no open."""
     first_price = np.where(history.open[rows] > 0, history.open[rows], history.close[rows])
     return np.log(history.close[rows - 1] / first_price)
@@ -100,7 +101,7 @@ def _detected(history: History) -> Factors:
     return rows[found], ratios[found]
 
 
-def _is_ordinary(history: History, rows: Indices, size: float) -> bool:
+def _is_ordinary(history: History, rows: Integers, size: float) -> bool:
     """Whether the last of these bars has about the turnover and range of the others."""
     turnover = history.volume[rows] * history.close[rows]
     ranges = np.log(history.high[rows] / history.low[rows])

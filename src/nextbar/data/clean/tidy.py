@@ -5,7 +5,8 @@ import numpy as np
 from nextbar.data.bars import Bars
 from nextbar.data.calendars.trading_days import month_day, weekday
 from nextbar.data.findings import Findings
-from nextbar.data.history import Datetimes, has_time_of_day
+from nextbar.data.history import has_time_of_day
+from nextbar.support.arrays import Times
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import format_times
 
@@ -75,7 +76,7 @@ def without_weekend_stubs(bars: Bars, findings: Findings) -> Bars:
     return bars.without(stubs)
 
 
-def _never_closes(weekdays: Datetimes) -> bool:
+def _never_closes(weekdays: Times) -> bool:
     """Exchanges keep many holidays, and their rare weekend sessions are real. Currencies keep few."""
     span = np.arange(weekdays[0], weekdays[-1])
     missed = np.setdiff1d(span[np.is_busday(span)], weekdays, assume_unique=True)

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from nextbar.data.history import Datetimes
 from nextbar.data.vocabulary import DATE_FILLERS, MONTHS, fold
+from nextbar.support.arrays import Integers, Times
 from nextbar.support.errors import InputError
 
 DAY, MONTH, QUARTER, YEAR = range(4)  # the span of time that a date names
@@ -83,7 +83,7 @@ def _named_month(digits: list[str], month: int, month_first: bool) -> Spelling |
     return None
 
 
-def parse_dates(texts: Sequence[str], order: str | None, label: str) -> tuple[Datetimes, NDArray[np.int8]]:
+def parse_dates(texts: Sequence[str], order: str | None, label: str) -> tuple[Times, NDArray[np.int8]]:
     """The day and span of each distinct text, given in file order. NaT where it is not a date."""
     spellings = [spelling(text) or Spelling((0, 0, 0)) for text in texts]
     numbers = np.array([s.numbers for s in spellings], dtype=np.int64).reshape(-1, 3)
@@ -99,7 +99,7 @@ def parse_dates(texts: Sequence[str], order: str | None, label: str) -> tuple[Da
     return days, spans
 
 
-def refuse_swapped(times: Datetimes, label: str) -> None:
+def refuse_swapped(times: Times, label: str) -> None:
     """A spreadsheet in the wrong locale swaps day and month wherever it can, and leaves the other dates."""
     days = pd.unique(times[:100_000].astype("datetime64[D]").astype(np.int64)).astype("datetime64[D]")
     days = days[~np.isnat(days)]
@@ -112,16 +112,16 @@ def refuse_swapped(times: Datetimes, label: str) -> None:
             )
 
 
-def _reversals(days: Datetimes) -> int:
+def _reversals(days: Times) -> int:
     steps = np.diff(days[~np.isnat(days)]).astype(int)
     return int(min((steps > 0).sum(), (steps < 0).sum()))
 
 
-def _is_out_of_order(days: Datetimes) -> bool:
+def _is_out_of_order(days: Times) -> bool:
     return _reversals(days) > 0.01 * len(days) + 1
 
 
-def _days(numbers: NDArray[np.int64]) -> Datetimes:
+def _days(numbers: Integers) -> Times:
     year, month, day = numbers.T.copy()
     plausible = (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
     if (short := plausible & (year < 100)).any():
@@ -132,7 +132,7 @@ def _days(numbers: NDArray[np.int64]) -> Datetimes:
     return np.where(valid, days, np.datetime64("NaT"))
 
 
-def _with_century(years: NDArray[np.int64]) -> NDArray[np.int64]:
+def _with_century(years: Integers) -> Integers:
     """Two-digit years end at most a decade from now, and sooner if that would cut a run of them in two."""
     end, present = date.today().year + 10, set(years.tolist())
     while len(present) < 100 and {end % 100, (end + 1) % 100} <= present:
@@ -140,7 +140,7 @@ def _with_century(years: NDArray[np.int64]) -> NDArray[np.int64]:
     return end - (end - years) % 100
 
 
-def _likeliest(readings: dict[str, Datetimes], texts: Sequence[str], label: str) -> Datetimes:
+def _likeliest(readings: dict[str, Times], texts: Sequence[str], label: str) -> Times:
     """The reading with the fewest impossible dates; among those, one far more even and orderly."""
     failures = {name: np.isnat(days).sum() for name, days in readings.items()}
     possible = [name for name in readings if failures[name] == min(failures.values())]
@@ -156,6 +156,6 @@ def _likeliest(readings: dict[str, Datetimes], texts: Sequence[str], label: str)
     return readings[best]
 
 
-def _unevenness(days: Datetimes) -> float:
+def _unevenness(days: Times) -> float:
     gaps = np.diff(np.unique(days[~np.isnat(days)])).astype(int)
     return float(gaps.max() / np.median(gaps)) * (1 + 4 * _reversals(days)) if len(gaps) else 1.0

@@ -7,14 +7,14 @@ import numpy as np
 from nextbar.data import limits
 from nextbar.data.bars import Bars, as_slice, join
 from nextbar.data.findings import Findings
-from nextbar.data.history import Datetimes
 from nextbar.data.parse import rows
 from nextbar.data.parse.fields import find_quotes
 from nextbar.data.parse.table import NumberReader, Table, read_times
-from nextbar.data.parse.times import Times
+from nextbar.data.parse.times import ParsedTimes
 from nextbar.data.read_options import ReadOptions
 from nextbar.data.selection import choose_series
 from nextbar.data.vocabulary import MONTHS, fold
+from nextbar.support.arrays import Times
 from nextbar.support.errors import InputError
 
 _HOUR = np.timedelta64(1, "h")
@@ -98,7 +98,7 @@ def _with_prices(bars: Bars, wide: bool, findings: Findings) -> Bars:
     return bars.without(missing)
 
 
-def _bar_times(times: Times) -> tuple[Datetimes, str | None]:
+def _bar_times(times: ParsedTimes) -> tuple[Times, str | None]:
     """Bars a day or more apart keep only their local date. Faster ones are in UTC if the offset is known."""
     gaps = np.diff(np.sort(times.wall[-100_000:], kind="stable"))
     if (gaps < 12 * _HOUR).sum() - (gaps == np.timedelta64(0)).sum() > 0.1 * len(gaps):

@@ -7,18 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nextbar.data.history import Floats
 from nextbar.data.parse.table import Column, Fields, Table
 from nextbar.data.parse.times import as_strings
-from nextbar.data.vocabulary import (
-    CURRENCIES,
-    GIVEN_SPLIT,
-    PRICE_ROLES,
-    RETURNS,
-    ROLES,
-    fold,
-    meaning,
-)
+from nextbar.data.vocabulary import CURRENCIES, GIVEN_SPLIT, PRICE_ROLES, RETURNS, ROLES, fold, meaning
+from nextbar.support.arrays import Floats
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import some
 
@@ -160,9 +152,8 @@ def _unlabelled(table: Table, columns: list[Column], long: bool, parse: Parser) 
 
 def _counts_rows(column: Column) -> bool:
     """A column headed index may hold row numbers, or a price index."""
-    return column.meaning == "counter" or (
-        fold(column.label) == "index" and as_strings(column.cells[:2]).to_pylist() in (["0", "1"], ["1", "2"])
-    )
+    counts_rows = as_strings(column.cells[:2]).to_pylist() in (["0", "1"], ["1", "2"])
+    return column.meaning == "counter" or (fold(column.label) == "index" and counts_rows)
 
 
 def _with_initials(columns: list[Column]) -> list[Column]:

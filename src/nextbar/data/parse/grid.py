@@ -47,9 +47,8 @@ def as_text(cell: Any) -> str:
 
 
 def from_rows(rows: Sequence[Sequence[Any]], label: str, name: str) -> Grid:
-    columns = [
-        pa.array([as_text(cell) for cell in column], pa.string()) for column in zip(*rows, strict=True)
-    ]
+    transposed = zip(*rows, strict=True)
+    columns = [pa.array([as_text(cell) for cell in column], pa.string()) for column in transposed]
     return Grid(label, name, columns)
 
 

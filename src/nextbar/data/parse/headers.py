@@ -43,9 +43,8 @@ def find_tables(grid: Grid) -> list[Table]:
         labels = _aligned(grid, labels, next(i for i, row in enumerate(head) if row is labels), at, start)
     skipped = start - len(grid.top)
     owners = _owners(header, labels, at)
-    columns = [
-        Column(j, unescape(labels[j]), cells[skipped:], owners[j]) for j, cells in enumerate(grid.columns)
-    ]
+    below = (cells[skipped:] for cells in grid.columns)
+    columns = [Column(j, unescape(labels[j]), cells, owners[j]) for j, cells in enumerate(below)]
     return [Table(grid, columns.pop(at), columns, (start if grid.delimiter else skipped) + 1)]
 
 
@@ -217,7 +216,6 @@ def _distinct_names(rows: TextRows) -> list[str]:
     names = rows[0]
     for row in rows[1:]:
         seen = Counter(map(fold, names))
-        names = [
-            f"{a} / {b}" if a and b and seen[fold(a)] > 1 else a for a, b in zip(names, row, strict=True)
-        ]
+        pairs = zip(names, row, strict=True)
+        names = [f"{a} / {b}" if a and b and seen[fold(a)] > 1 else a for a, b in pairs]
     return names

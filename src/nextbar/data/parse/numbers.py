@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nextbar.data.history import Floats, Mask
 from nextbar.data.vocabulary import CURRENCIES, MISSING, MULTIPLIERS, fold
+from nextbar.support.arrays import Flags, Floats
 
 _SPACERS = "' \u2019"  # thousands marks that are never decimal marks
 _DIGITS = rf"(?:\B[.,])?\d(?:[\d.,{_SPACERS}]*\d)?(?:[eE][-+]?\d+)?"
@@ -20,7 +20,7 @@ _MISSING = pa.array(MISSING)
 _UNCLEAR = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
 
 
-def is_missing(cells: pa.Array) -> Mask:
+def is_missing(cells: pa.Array) -> Flags:
     if cells.type != pa.string():
         return cells.is_null().to_numpy(zero_copy_only=False)
     words = pc.utf8_lower(pc.utf8_trim_whitespace(cells.fill_null("")))
@@ -79,7 +79,7 @@ def _floats(cells: pa.Array) -> Floats:
     return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
-def _floats_where(wanted: Mask, cells: pa.Array) -> Floats:
+def _floats_where(wanted: Flags, cells: pa.Array) -> Floats:
     """Not by `if_else`, which in Arrow 17 garbles a slice of strings."""
     values = np.full(len(cells), np.nan)
     values[wanted] = _floats(cells.filter(wanted))

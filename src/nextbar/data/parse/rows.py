@@ -11,17 +11,17 @@ from numpy.typing import NDArray
 
 from nextbar.data.bars import Bars, join
 from nextbar.data.findings import Findings
-from nextbar.data.history import Datetimes, Floats, Indices, Mask
 from nextbar.data.parse.fields import Quote
 from nextbar.data.parse.grid import as_text
 from nextbar.data.parse.numbers import is_missing
 from nextbar.data.parse.table import Column, NumberReader, Table, unescape
-from nextbar.data.parse.times import Times, as_strings
+from nextbar.data.parse.times import as_strings
 from nextbar.data.vocabulary import ROLES, SHARE_SEGMENTS, fold, look_up, meaning
+from nextbar.support.arrays import Flags, Floats, Integers, Times
 from nextbar.support.errors import InputError
 
 
-def usable_rows(table: Table, times: Times, priced: Mask, wanted: Mask, findings: Findings) -> Mask:
+def usable_rows(table: Table, times: Times, priced: Flags, wanted: Flags, findings: Findings) -> Flags:
     label, usable = table.grid.label, ~np.isnat(times.wall)
     undated = np.flatnonzero(priced & ~usable)
     _refuse_many(table, table.time, undated, priced.sum(), "a date", "--date-order may help.")
@@ -40,7 +40,7 @@ def usable_rows(table: Table, times: Times, priced: Mask, wanted: Mask, findings
     return usable & wanted
 
 
-def shifted_rows(table: Table, quote: Quote, parse: NumberReader, findings: Findings) -> Mask:
+def shifted_rows(table: Table, quote: Quote, parse: NumberReader, findings: Findings) -> Flags:
     """A short line may lack its last cell, or one in the middle, which moves the rest along."""
     final = max(quote.fields.values(), key=lambda column: column.position).cells
     shifted = np.zeros(len(final), bool)
@@ -53,7 +53,7 @@ def shifted_rows(table: Table, quote: Quote, parse: NumberReader, findings: Find
 
 
 def check_numbers(
-    table: Table, quote: Quote, values: dict[str, Floats], usable: Mask, findings: Findings
+    table: Table, quote: Quote, values: dict[str, Floats], usable: Flags, findings: Findings
 ) -> None:
     for role, column in quote.fields.items():
         if role in ROLES and len(gaps := np.flatnonzero(usable & np.isnan(values[role]))):
@@ -64,7 +64,7 @@ def check_numbers(
             findings.add(table.grid.label, "ignored", reason, bad + table.first_row)
 
 
-def _refuse_many(table: Table, column: Column, bad: Indices, total: int, what: str, fix: str) -> None:
+def _refuse_many(table: Table, column: Column, bad: Integers, total: int, what: str, fix: str) -> None:
     """A few bad cells are slips or footers. More mean that the column has been misunderstood."""
     if len(bad) > max(3, 0.02 * total) or 0 < total == len(bad):
         raise InputError(
@@ -74,7 +74,7 @@ def _refuse_many(table: Table, column: Column, bad: Indices, total: int, what: s
         )
 
 
-def row_filter(table: Table) -> tuple[Column, Mask] | None:
+def row_filter(table: Table) -> tuple[Column, Flags] | None:
     """A column that says what kind of price each row holds, and which rows hold the close of the shares."""
     for column in table.others:
         if table.is_tidy or column.kind != "text":
@@ -91,7 +91,7 @@ def row_filter(table: Table) -> tuple[Column, Mask] | None:
     return None
 
 
-def name_columns(columns: list[Column], times: Datetimes, rows: Mask, tidy: bool) -> list[Column]:
+def name_columns(columns: list[Column], times: Times, rows: Flags, tidy: bool) -> list[Column]:
     """The column headed as a name, and any others that are needed to tell rows of the same time apart."""
     if tidy:
         return [column for column in columns if column.label == "series"][:1]
@@ -99,9 +99,8 @@ def name_columns(columns: list[Column], times: Datetimes, rows: Mask, tidy: bool
     # A wide table may have a column of prices called Stock or Fund.
     headed = [column for column in headed if column.kind != "number" or all(map(str.isdecimal, column.probe))]
     chosen = sorted(headed, key=lambda column: column.rank)[:1]
-    spare = [
-        c for c in columns if c not in chosen and (c.kind == "text" or c.meaning in ("series", "counter"))
-    ]
+    others = (column for column in columns if column not in chosen)
+    spare = [column for column in others if column.kind == "text" or column.meaning in ("series", "counter")]
     if not any(column.label for column in columns) and spare and spare[0].position == 0:
         chosen = [spare.pop(0)]
     if not spare:
@@ -126,7 +125,7 @@ def _has_text(column: Column) -> bool:
     return column.kind != "empty" or bool(pc.any(pc.not_equal(as_strings(column.cells), "")).as_py())
 
 
-def rows_by_name(keys: list[Column], rows: Indices, exact: bool) -> dict[str, Indices]:
+def rows_by_name(keys: list[Column], rows: Integers, exact: bool) -> dict[str, Integers]:
     if not keys:
         return {"": rows}
     codes, names = _codes(keys)

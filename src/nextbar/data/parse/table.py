@@ -9,7 +9,7 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nextbar.data.history import Floats, has_time_of_day
+from nextbar.data.history import has_time_of_day
 from nextbar.data.parse.dates import refuse_swapped
 from nextbar.data.parse.grid import Grid, as_text
 from nextbar.data.parse.numbers import (
@@ -20,9 +20,10 @@ from nextbar.data.parse.numbers import (
     parse_numbers,
     unclear_cell,
 )
-from nextbar.data.parse.times import Times, as_strings, is_written_time, parse_times, with_clock
+from nextbar.data.parse.times import as_strings, is_written_time, parse_times, with_clock
 from nextbar.data.read_options import ReadOptions
 from nextbar.data.vocabulary import MONTHS, fold, look_up, meaning
+from nextbar.support.arrays import Floats, Times
 from nextbar.support.errors import InputError
 
 _SAMPLE = 200  # cells that settle a column's decimal mark
@@ -142,9 +143,8 @@ def _within_year(table: Table) -> list[Column]:
 
 def _is_clock(column: Column, table: Table) -> bool:
     if column.meaning in ("time", "hour") and column.kind == "number":
-        return fold(column.label) not in ("period", "week") and all(
-            text.isdecimal() and len(text) <= 6 for text in column.probe
-        )
+        short_numbers = all(text.isdecimal() and len(text) <= 6 for text in column.probe)
+        return short_numbers and fold(column.label) not in ("period", "week")
     beside = column.position == table.time.position + 1
     return (beside or column.meaning in ("time", "hour")) and column.kind == "clock"
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nextbar.data.history import Datetimes, Floats, Indices
 from nextbar.data.parse.dates import DAY, parse_dates, spelling
 from nextbar.data.parse.numbers import parse_numbers
+from nextbar.support.arrays import Floats, Integers
 
 _BARE_NUMBER = re.compile(r"-?\d+([.,]\d+)?([eE]\+?\d+)?")
 # Such as $2019.05, 1950K or 1 234,5. These would otherwise pass for a month, a year and a day.
@@ -29,14 +29,14 @@ _AFTER_HOUR = re.compile(
 
 
 @dataclass(frozen=True)
-class Times:
-    wall: Datetimes  # as the file's clock shows them; NaT where a cell is not a time
+class ParsedTimes:
+    wall: ParsedTimes  # as the file's clock shows them; NaT where a cell is not a time
     offset: NDArray[np.timedelta64] | None = None  # ahead of UTC, if the file says
     zone: str = "UTC"
     span: NDArray[np.int8] | None = None  # where some dates name whole months, quarters or years
 
-    def take(self, rows: Indices | slice) -> "Times":
-        return Times(self.wall[rows], None if self.offset is None else self.offset[rows], self.zone)
+    def take(self, rows: Integers | slice) -> "ParsedTimes":
+        return ParsedTimes(self.wall[rows], None if self.offset is None else self.offset[rows], self.zone)
 
 
 def is_written_time(text: str) -> bool:
@@ -59,27 +59,26 @@ def is_time(text: str) -> bool:
     return counted or bool(spelling(text) or spelling(re.sub(_SIX_DIGITS, r"\1-\2-\3", text)))
 
 
-def parse_times(cells: pa.Array, order: str | None, label: str) -> Times:
+def parse_times(cells: pa.Array, order: str | None, label: str) -> ParsedTimes:
     if pa.types.is_timestamp(cells.type):
         stamps = pd.DatetimeIndex(cells.to_pandas())
         wall = stamps.tz_localize(None).to_numpy("datetime64[us]")
         if stamps.tz is None:
-            return Times(wall)
+            return ParsedTimes(wall)
         zone = cells.type.tz if "/" in cells.type.tz else "UTC"
-        return Times(wall, wall - stamps.tz_convert(None).to_numpy("datetime64[us]"), zone)
+        return ParsedTimes(wall, wall - stamps.tz_convert(None).to_numpy("datetime64[us]"), zone)
     probe = [str(cell).strip() for cell in cells[:: max(1, len(cells) // 25)].drop_null().to_pylist()]
     bare = [re.sub(r"\.0$", "", text) for text in probe if _BARE_NUMBER.fullmatch(text)]
     spelled = sum(bool(spelling(text) or re.match(_PACKED, text)) for text in bare)
     numeric = len(bare) > len(probe) / 2
     if numeric and all(re.match(_SIX_DIGITS, text) for text in bare) and spelled < len(bare):
-        return _from_text(
-            pc.replace_substring_regex(as_strings(cells), _SIX_DIGITS, r"\1-\2-\3"), order, label
-        )
+        dashed = pc.replace_substring_regex(as_strings(cells), _SIX_DIGITS, r"\1-\2-\3")
+        return _from_text(dashed, order, label)
     if numeric and spelled < 0.8 * len(bare):
         return _from_counts(parse_numbers(cells, "," if "," in "".join(bare) else "."))
     if all(re.fullmatch(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?", text) for text in probe):
         try:
-            return Times(cells.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False))
+            return ParsedTimes(cells.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False))
         except pa.ArrowInvalid:
             pass  # some cells are not times
     cells = as_strings(cells)
@@ -97,7 +96,7 @@ def as_strings(cells: pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("")
 
 
-def with_clock(dates: Times, clock: pa.Array, label: str) -> Times:
+def with_clock(dates: ParsedTimes, clock: pa.Array, label: str) -> ParsedTimes:
     """Add a separate column of times of day: 09:30, 93000, 930 or just the hour."""
     distinct = as_strings(clock).dictionary_encode()
     texts = distinct.dictionary.to_pylist()
@@ -109,30 +108,29 @@ def with_clock(dates: Times, clock: pa.Array, label: str) -> Times:
         digits = text.zfill(longest + longest % 2).ljust(6, "0")
         return f"{digits[:2]}:{digits[2:4]}:{digits[4:6]}"
 
-    read = _from_text(
-        pa.array([f"1970-01-01 {with_colons(text)}" for text in texts], pa.string()), None, label
-    )
+    dated = pa.array([f"1970-01-01 {with_colons(text)}" for text in texts], pa.string())
+    read = _from_text(dated, None, label)
     clocks = read.take(distinct.indices.to_numpy())
     wall = dates.wall.astype("datetime64[D]") + (clocks.wall - np.datetime64(0, "us"))
     return replace(dates, wall=wall, offset=clocks.offset)
 
 
-def _from_counts(values: Floats) -> Times:
+def _from_counts(values: Floats) -> ParsedTimes:
     known = np.isfinite(values)
     typical = np.median(np.abs(values[known])) if known.any() else 0
     if typical < 1e7:
         seconds = np.where((values > 0) & (values <= _SERIALS[1]), np.round(values * 86_400), np.nan)
-        return Times(_SERIAL_ZERO + (seconds * 1e6).astype("timedelta64[us]"))
+        return ParsedTimes(_SERIAL_ZERO + (seconds * 1e6).astype("timedelta64[us]"))
     # Seconds up to 2286, and likewise for each finer unit. An exchange may change its unit midway.
     edges, per_second = [1e10, 1e13, 1e16], np.array([1, 1e3, 1e6, 1e9])
     units = per_second[np.searchsorted(edges, np.abs(values))]
     if not (values[known] / units[known] > 6e8).all():  # times near 1970 are small in any unit
         units = per_second[np.searchsorted(edges, typical)]
     micros = np.where(np.abs(values / units) < 9e9, np.round(values * (1e6 / units)), np.nan)
-    return Times(micros.astype("datetime64[us]"), np.zeros(len(values), "timedelta64[us]"))
+    return ParsedTimes(micros.astype("datetime64[us]"), np.zeros(len(values), "timedelta64[us]"))
 
 
-def _from_text(cells: pa.Array, order: str | None, label: str) -> Times:
+def _from_text(cells: pa.Array, order: str | None, label: str) -> ParsedTimes:
     """Split at the first colon: either side has few distinct values, so each is read only once."""
     halves = pc.split_pattern(pc.binary_join_element_wise(cells, "", ":"), ":", max_splits=1)
     fronts, backs = (pc.list_element(halves, side).dictionary_encode() for side in (0, 1))
@@ -152,7 +150,9 @@ def _from_text(cells: pa.Array, order: str | None, label: str) -> Times:
         hour = np.where(np.isnan(half_day)[back], hour, hour % 12 + half_day[back])
     wall = days[codes][front] + _duration(hour * 3600 + seconds[back])
     span = spans[codes][front] if (spans != DAY).any() else None
-    return Times(wall, None if np.isnan(offset).all() else _duration(np.nan_to_num(offset))[back], span=span)
+    return ParsedTimes(
+        wall, None if np.isnan(offset).all() else _duration(np.nan_to_num(offset))[back], span=span
+    )
 
 
 def _after_hour(text: str) -> tuple[float, float, float]:

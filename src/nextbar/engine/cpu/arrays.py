@@ -9,9 +9,9 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from nextbar.engine.cpu.vectors import CACHE_LINE, LANES, Emitter, Grid, vector_intrinsic
+from nextbar.support.arrays import Floats32
 
 _thread = threading.local()
 _inside_kernels = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)  # not callable from Python
@@ -22,7 +22,7 @@ def recycle_on_this_thread() -> None:
     _thread.blocks = defaultdict(list)
 
 
-def empty(*shape: int) -> NDArray[np.float32]:
+def empty(*shape: int) -> Floats32:
     """An uninitialised float32 array that starts on a cache line."""
     size = math.prod(shape)
     blocks = _thread.blocks[size] if hasattr(_thread, "blocks") else []
@@ -37,7 +37,7 @@ def empty(*shape: int) -> NDArray[np.float32]:
     return lent.reshape(shape)
 
 
-def in_whole_vectors(tensor: torch.Tensor, width: int) -> NDArray[np.float32]:
+def in_whole_vectors(tensor: torch.Tensor, width: int) -> Floats32:
     """The tensor as an array whose last axis is contiguous and zero-padded to `width`."""
     array = tensor.detach().numpy()
     if array.shape[-1] == width and array.strides[-1] == array.itemsize:

@@ -3,7 +3,8 @@
 from typing import Any
 
 import torch
-from numpy.typing import NDArray
+
+from nextbar.support.arrays import Array
 
 DEVICE_TYPE = "cuda"  # Triton's interpreter runs the same code on "cpu"
 
@@ -12,7 +13,7 @@ def is_gpu(device: torch.device) -> bool:
     return device.type == DEVICE_TYPE
 
 
-def upload(array: NDArray[Any], device: torch.device) -> torch.Tensor:
+def upload(array: Array, device: torch.device) -> torch.Tensor:
     """A copy on the device. From pinned memory it joins the GPU's queue instead of waiting for it."""
     pinned = torch.empty(array.shape, dtype=torch.from_numpy(array).dtype, pin_memory=device.type == "cuda")
     pinned.numpy()[...] = array

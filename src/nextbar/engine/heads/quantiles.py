@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from nextbar.engine.cpu.arrays import empty
 from nextbar.engine.cpu.vectors import CACHE_LINE, padded
 from nextbar.engine.cuda import is_gpu
 from nextbar.engine.heads.losses import FusedLoss
+from nextbar.support.arrays import Floats32
 from nextbar.support.jit import dense_floats, floats, kernel
 
 
@@ -75,7 +75,7 @@ class QuantileHead:
         return FusedLoss.apply(gpu_loss, outputs, self._shape(constants))
 
     @cached_property
-    def _tables(self) -> list[NDArray[np.float32]]:
+    def _tables(self) -> list[Floats32]:
         """The levels, the untrained shapes [target level] and the other fields [target field]."""
         shapes, gains = [target.shape for target in self.targets], [target[1:] for target in self.targets]
         return [np.array(table, np.float32) for table in (self.levels, shapes, gains)]

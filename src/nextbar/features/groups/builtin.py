@@ -5,7 +5,8 @@ import pandas as pd
 
 from nextbar.data.calendars.trading_days import weekday
 from nextbar.features.groups.view import Columns, View
-from nextbar.features.trailing import Floats, average, lagged
+from nextbar.features.trailing import average, lagged
+from nextbar.support.arrays import Floats
 
 
 def returns(view: View) -> Columns:
@@ -23,21 +24,18 @@ def returns(view: View) -> Columns:
         steady = {f"steady_{name}": 2 * smoothness * value for name, value in _momentum(change).items()}
         return {name: value / view.per_bar for name, value in (_momentum(change) | lags | steady).items()}
     clipped = view.surprise.clip(-4, 4)
-    return {"last": view.surprise} | {
-        f"momentum_{k}": average(clipped, k) * np.sqrt(2.9 * k) for k in (4, 20)
-    }
+    momentum = {f"momentum_{bars}": average(clipped, bars) * np.sqrt(2.9 * bars) for bars in (4, 20)}
+    return {"last": view.surprise} | momentum
 
 
 def volatility(view: View) -> Columns:
     averages, level, clipped = view.volatility.averages, view.asset.level, view.surprise.clip(-4, 4)
     peak = pd.Series(level).rolling(250, min_periods=1).max().to_numpy()
     weekly = pd.Series(clipped).rolling(5).sum().to_numpy()
+    spans = zip(("days", "weeks", "months", "years"), averages.T, strict=True)
     return {
         "last": np.abs(view.surprise) - 0.8,
-        **{
-            name: 3 * np.log(span / view.per_bar)
-            for name, span in zip(("days", "weeks", "months", "years"), averages.T, strict=True)
-        },
+        **{name: 3 * np.log(span / view.per_bar) for name, span in spans},
         "level": np.log(view.per_bar / 0.015).clip(-1.5, 1.5),
         "drawdown": (np.log(peak / level) / (8 * averages[:, 3])).clip(0, 4) - 1,
         "evenness": 12 * (average(np.abs(clipped), 150) - 0.72).clip(-0.2, 0.2),
@@ -48,9 +46,8 @@ def volatility(view: View) -> Columns:
 def ranges(view: View) -> Columns:
     """The estimators of Garman and Klass (1980), Parkinson (1980) and Yang and Zhang (2000)."""
     asset, history, factor = view.asset, view.history, view.asset.seasonality.factor
-    rise, fall, body = (
-        asset.gap(history.open, end) / factor for end in (history.high, history.low, history.close)
-    )
+    ends = history.high, history.low, history.close
+    rise, fall, body = (asset.gap(history.open, end) / factor for end in ends)
     overnight = asset.change / factor - body
     rogers_satchell = rise * (rise - body) + fall * (fall - body)
     parkinson = average((asset.gap(history.low, history.high) / factor) ** 2 / (4 * np.log(2)), 4)
@@ -102,16 +99,12 @@ def delivery(view: View) -> Columns:
 
 def calendar(view: View) -> Columns:
     if view.timescale.slow:
-        return {
-            name: value / view.per_bar
-            for name, value in _season(view.asset.change, view.timescale.season).items()
-        }
+        seasons = _season(view.asset.change, view.timescale.season)
+        return {name: value / view.per_bar for name, value in seasons.items()}
     day = view.history.time.astype("datetime64[D]").astype(np.int64)
     if not view.timescale.daily_or_faster:
-        return {
-            "year_sine": np.sin(2 * np.pi * day / 365.25),
-            "year_cosine": np.cos(2 * np.pi * day / 365.25),
-        }
+        turn = 2 * np.pi * day / 365.25
+        return {"year_sine": np.sin(turn), "year_cosine": np.cos(turn)}
     day_of_week = weekday(view.history.time)
     turn = 2 * np.pi * day_of_week / 7
     columns = {
@@ -138,9 +131,8 @@ def market(view: View) -> Columns:
     surprise, size, change = view.market.T
     if view.timescale.slow:
         shared = _momentum(change) | _season(change, view.timescale.season)
-        shared["lead"] = 12 * average(
-            view.asset.change.clip(-5 * view.expected, 5 * view.expected) - change, 60
-        )
+        clipped = view.asset.change.clip(-5 * view.expected, 5 * view.expected)
+        shared["lead"] = 12 * average(clipped - change, 60)
         return {name: value / view.per_bar for name, value in shared.items()}
     return {
         "last": 0.9 * surprise,
@@ -153,9 +145,8 @@ def market(view: View) -> Columns:
 def standardised(values: Floats, halflife: float) -> Floats:
     """Distance from the trailing mean, in trailing standard deviations."""
     distance = values - lagged(average(values, halflife))
-    return distance / np.maximum(
-        np.sqrt(average(distance**2, halflife)), 1e-6 * average(np.abs(values), halflife)
-    )
+    spread = np.sqrt(average(distance**2, halflife))
+    return distance / np.maximum(spread, 1e-6 * average(np.abs(values), halflife))
 
 
 def _momentum(change: Floats) -> Columns:
@@ -170,9 +161,8 @@ def _season(change: Floats, period: int) -> Columns:
     excess = change - (total - lagged(total, period)) / period
     for place in range(period):
         same_season = excess[place::period]
-        usual[place::period] = np.nan_to_num(average(same_season, 5)) * (
-            1 - 0.7 ** np.arange(len(same_season))
-        )
+        trust = 1 - 0.7 ** np.arange(len(same_season))
+        usual[place::period] = np.nan_to_num(average(same_season, 5)) * trust
     coming = np.stack([lagged(usual, period - step, fill=0) for step in range(1, period + 1)], axis=1)
     sums = np.cumsum(coming - coming.mean(axis=1, keepdims=True), axis=1)
     return {f"season_{step}": sums[:, step - 1] for step in range(1, period)}

@@ -8,7 +8,6 @@ from os import PathLike
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nextbar.data.prices import Prices
 from nextbar.data.reader import load_as_given
@@ -17,9 +16,9 @@ from nextbar.features.asset import Asset
 from nextbar.features.groups.drivers import driver_columns
 from nextbar.features.groups.view import Columns, Group, View
 from nextbar.features.timescales import TIMESCALES
-from nextbar.features.timing import SHARED_BARS, Flags, calendar_hash, innovations, out_of_step
-from nextbar.features.trailing import Floats
+from nextbar.features.timing import SHARED_BARS, calendar_hash, innovations, out_of_step
 from nextbar.settings import Settings
+from nextbar.support.arrays import Flags, Floats, Integers, Times
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import format_times, some
 
@@ -51,11 +50,8 @@ class Covariate:
     def simultaneous(self, prices: Asset) -> Flags:
         """[bar]: whether its value with the same timestamp is shown to be known by then."""
         time, theirs, timescale = prices.history.time, self.asset.history.time, prices.timescale
-        if (
-            self.lag is not None
-            or not timescale.daily_or_faster
-            or timescale.unit != self.asset.timescale.unit
-        ):
+        comparable = timescale.daily_or_faster and timescale.unit == self.asset.timescale.unit
+        if self.lag is not None or not comparable:
             return np.zeros(len(time), bool)
         same = self._same_time(time)
         shared = calendar_hash(time, SHARED_BARS, 0) == calendar_hash(theirs, SHARED_BARS, 1)[same]
@@ -80,10 +76,10 @@ class Covariate:
         values[-1] += self.what_if * self.asset.shares[-1]
         return driver_columns(values, view.timescale)
 
-    def _same_time(self, time: NDArray[np.datetime64]) -> NDArray[np.intp]:
+    def _same_time(self, time: Times) -> Integers:
         return self.asset.history.time.searchsorted(time).clip(max=len(self.asset) - 1)
 
-    def _published(self, prices: Asset) -> NDArray[np.datetime64]:
+    def _published(self, prices: Asset) -> Times:
         time, unit, target = self.asset.history.time, self.asset.timescale.unit, prices.timescale
         if unit in _MONTHS:
             months = time.astype("datetime64[M]").astype(np.int64)
@@ -92,9 +88,8 @@ class Covariate:
         elif unit == "weekly":
             time = time + 7 * _DAY  # a week may be dated by its start
         elif unit == "intraday" and (self.lag is None or self.bar != prices.seasonality.schedule.bar):
-            time = (
-                time + self.bar
-            )  # and so may a bar; with a lag, bars of one length are taken to end together
+            # And so may a bar. With a lag, bars of one length are taken to end together.
+            time = time + self.bar
         if self.lag is not None or unit in _USUAL_LAGS:
             days = _USUAL_LAGS[unit] if self.lag is None else self.lag
             return time + np.timedelta64(round(86_400 * days), "s")
@@ -146,9 +141,8 @@ def read_covariates(settings: Settings) -> dict[str, Covariate]:
 def amounts(text: str, covariates: Mapping[str, Covariate], flag: str) -> dict[str, float]:
     """Read `NAME=1.5`, with a covariate's name or its file's, or a bare `1.5`. `5%` is of the latest value."""
     wanted, _, amount = text.rpartition("=")
-    names = [
-        name for name in covariates if not wanted or fold(wanted) in (fold(name), fold(covariates[name].file))
-    ]
+    known_as = {name: (fold(name), fold(covariate.file)) for name, covariate in covariates.items()}
+    names = [name for name in covariates if not wanted or fold(wanted) in known_as[name]]
     if not names:
         choices = (
             f"They are {some(list(covariates), most=10)}." if covariates else "Add one with --with FILE."
@@ -164,11 +158,9 @@ def amounts(text: str, covariates: Mapping[str, Covariate], flag: str) -> dict[s
         number = math.nan
     if not math.isfinite(number):
         raise InputError(f"{flag} cannot be {text!r}.\nWrite a number, or NAME=NUMBER.")
-    units = {
-        name: abs(covariates[name].asset.history.close[-1]) / 100 if amount.endswith("%") else 1
-        for name in names
-    }
-    return {name: number * unit for name, unit in units.items()}
+    if not amount.endswith("%"):
+        return dict.fromkeys(names, number)
+    return {name: number * (abs(covariates[name].asset.history.close[-1]) / 100) for name in names}
 
 
 def column_lags(prices: Prices, lags: Sequence[str]) -> dict[str, float]:

@@ -11,8 +11,9 @@ from nextbar.features.asset import Asset
 from nextbar.features.groups.builtin import standardised
 from nextbar.features.groups.view import Columns, View
 from nextbar.features.timescales import Timescale
-from nextbar.features.timing import Flags, LeadLag, innovations, is_random_walk
-from nextbar.features.trailing import Floats, average, lagged
+from nextbar.features.timing import LeadLag, innovations, is_random_walk
+from nextbar.features.trailing import average, lagged
+from nextbar.support.arrays import Flags, Floats
 
 
 def driver_columns(values: Floats, timescale: Timescale) -> Columns:

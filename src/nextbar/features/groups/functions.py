@@ -15,8 +15,9 @@ import pandas as pd
 from nextbar.features.asset import Asset
 from nextbar.features.groups.drivers import column_as_known, driver_columns
 from nextbar.features.groups.view import Columns, View
-from nextbar.features.trailing import Floats, average
+from nextbar.features.trailing import average
 from nextbar.settings import describe
+from nextbar.support.arrays import Floats
 from nextbar.support.errors import InputError, LookAheadError
 
 _PANEL_CUTS, _MOST_CUTS, _FEWEST_CUTS = 240, 48, 8  # in all, and for each series and column
@@ -41,21 +42,15 @@ class FeatureFunction:
         values = self._call(table)
         count = min(max(_PANEL_CUTS // self.series, _FEWEST_CUTS), _MOST_CUTS * min(values.shape[1], 4))
         self._check(view.asset, table, values, islice(_cuts(view.asset, table, values), count))
-        each = (driver_columns(column, view.timescale) for column in values.T)
-        return {
-            f"{index}_{part}": column for index, named in enumerate(each) for part, column in named.items()
-        }
+        each = enumerate(driver_columns(column, view.timescale) for column in values.T)
+        return {f"{index}_{part}": column for index, named in each for part, column in named.items()}
 
     def audit(self, asset: Asset, seconds: float) -> None:
         """Cut after every bar, or after as many as there is time for."""
         table, deadline = self._table(asset), time.monotonic() + seconds
         values = self._call(table)
-        self._check(
-            asset,
-            table,
-            values,
-            takewhile(lambda _: time.monotonic() < deadline, _cuts(asset, table, values)),
-        )
+        cuts = takewhile(lambda _: time.monotonic() < deadline, _cuts(asset, table, values))
+        self._check(asset, table, values, cuts)
 
     def _check(self, asset: Asset, table: pd.DataFrame, values: Floats, cuts: Iterable[int]) -> None:
         rounding = 1e-6 * np.abs(np.nan_to_num(values, posinf=0, neginf=0)).mean(axis=0)
@@ -68,11 +63,12 @@ class FeatureFunction:
                 continue  # it may need a long history
             if earlier.shape != start.shape and bars < len(table) // 2:
                 continue  # or not have met every category yet
-            if earlier.shape != start.shape or not np.allclose(
+            same = earlier.shape == start.shape and np.allclose(
                 earlier, start, 1e-6, rounding, equal_nan=True
-            ):
+            )
+            if not same:
                 raise LookAheadError(
-                    f"the feature {self.name} looks ahead: its past values for {asset.history.name} change when "
+                    f"the feature {self.name} looks ahead: its past values for {asset.name} change when "
                     "later bars are removed.\nUse only trailing windows, and no statistic of the whole series."
                 )
 
@@ -91,12 +87,9 @@ class FeatureFunction:
         return values.reshape(len(table), -1)
 
     def _table(self, asset: Asset) -> pd.DataFrame:
-        known = {
-            name: column_as_known(asset, name, dict(self.lags).get(name)) for name in asset.history.others
-        }
-        return pd.DataFrame(
-            known | {"close": asset.history.close}, pd.DatetimeIndex(asset.history.time, name="time")
-        )
+        history, lags = asset.history, dict(self.lags)
+        known = {name: column_as_known(asset, name, lags.get(name)) for name in history.others}
+        return pd.DataFrame(known | {"close": history.close}, pd.DatetimeIndex(history.time, name="time"))
 
 
 def _cuts(asset: Asset, table: pd.DataFrame, values: Floats) -> Iterator[int]:
@@ -110,11 +103,8 @@ def _cuts(asset: Asset, table: pd.DataFrame, values: Floats) -> Iterator[int]:
     jumps = [signal / (average(signal, 60) + 1e-300) for signal in np.abs(np.diff(known, prepend=0))]
     gaps = (table.isna() & table.shift(-1).notna()).any(axis=1).to_numpy(float)
     signals = (signal[lasts] for signal in (following, -following, gaps, *known, *-known, *jumps))
-    rankings = [
-        np.argsort(-signal, kind="stable")[:_PANEL_CUTS]
-        for signal in signals
-        if len(signal) and np.ptp(signal)
-    ]
+    varying = (signal for signal in signals if len(signal) and np.ptp(signal))
+    rankings = [np.argsort(-signal, kind="stable")[:_PANEL_CUTS] for signal in varying]
     even = np.argsort(np.arange(1, len(lasts) + 1) * _GOLDEN_RATIO % 1).argsort()
     seen = {None}
     for place in chain.from_iterable(zip_longest(even, *rankings)):

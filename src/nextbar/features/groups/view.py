@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nextbar.features.asset import Asset
-from nextbar.features.trailing import Floats, lagged
+from nextbar.features.trailing import lagged
 from nextbar.features.volatility import VolatilityForecast
+from nextbar.support.arrays import Floats
 
 Columns = dict[str, Floats]
 

@@ -5,19 +5,9 @@ import math
 
 import numpy as np
 
-from nextbar.features.trailing import Floats
-from nextbar.models.baselines.smoother import Smoother, seasonal_indices, straight_line
-from nextbar.models.baselines.smoothing import (
-    ALPHA,
-    BETA,
-    GAMMA,
-    LEVEL,
-    PHI,
-    SEASON,
-    TREND,
-    Integers,
-    estimate,
-)
+from nextbar.models.baselines import smoothing
+from nextbar.models.baselines.smoothing import ALPHA, BETA, GAMMA, LEVEL, PHI, SEASON, TREND, Smoother
+from nextbar.support.arrays import Floats, Integers
 
 _TRENDS: tuple[list[int], ...] = ([], [BETA, TREND, PHI], [BETA, TREND])  # none, damped, undamped
 _FIRST_BARS = 10  # whose line is the first guess at the level and trend
@@ -28,13 +18,14 @@ class Ets(Smoother):
     name, label = "ets", "ETS"
 
     def choose(self, values: Floats, seasons: Integers) -> tuple[Floats, int]:
-        indices = seasonal_indices(values, seasons, self.period)
+        indices = smoothing.seasonal_indices(values, seasons, self.period)
         fits = []
         for season, trend in itertools.product([None] if indices is None else [None, indices], _TRENDS):
             # Only differences between indices matter beside the level, so the last stays as it is.
             seasonal = [] if season is None else [GAMMA, *range(SEASON, SEASON + self.period - 1)]
             free = [ALPHA, LEVEL, *trend, *seasonal]
-            model, variance = estimate(self._guesses(values, seasons, trend, season), free, values, seasons)
+            guesses = self._guesses(values, seasons, trend, season)
+            model, variance = smoothing.estimate(guesses, free, values, seasons)
             fits.append((aicc(variance, len(values), len(free)), model, len(free)))
         return min(fits, key=lambda fit: fit[0])[1:]
 
@@ -47,7 +38,7 @@ class Ets(Smoother):
         if indices is not None:
             guesses[:, GAMMA], guesses[:, SEASON:] = 0.01, indices
             first = first - indices[seasons[:_FIRST_BARS]]
-        guesses[:, LEVEL:SEASON] = straight_line(first) if trend else (first.mean(), 0)
+        guesses[:, LEVEL:SEASON] = smoothing.straight_line(first) if trend else (first.mean(), 0)
         return guesses
 
 
@@ -56,6 +47,5 @@ def aicc(variance: float, bars: int, estimated: int) -> float:
     count = estimated + 1  # with the variance
     if bars <= count + 1:
         return math.inf
-    return bars * (math.log(2 * math.pi * max(variance, _PERFECT)) + 1) + 2 * count * bars / (
-        bars - count - 1
-    )
+    deviance = bars * (math.log(2 * math.pi * max(variance, _PERFECT)) + 1)
+    return deviance + 2 * count * bars / (bars - count - 1)

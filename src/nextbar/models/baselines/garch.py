@@ -14,14 +14,13 @@ from typing import Any
 
 import numba
 import numpy as np
-from numpy.typing import NDArray
 
 from nextbar.features.asset import Asset
-from nextbar.features.trailing import Floats
 from nextbar.models.baselines.per_series import SeriesModel
 from nextbar.models.protocol import Fold, Forecasts, State
 from nextbar.settings import LEVELS
-from nextbar.support.jit import kernel
+from nextbar.support.arrays import Floats, Integers
+from nextbar.support.jit import VECTOR, kernel
 
 _MOST_BARS = 25_000  # a century of days; more would only slow the fit
 _TINY = 1e-6
@@ -48,9 +47,7 @@ class Garch(SeriesModel):
             shapes.append(np.quantile(np.sort(outcomes / spread[origins - first, column]), LEVELS))
         return {"parameters": parameters, "shapes": np.array(shapes)}
 
-    def forecast_series(
-        self, state: State, asset: Asset, fold: Fold, origins: NDArray[np.int64]
-    ) -> Forecasts:
+    def forecast_series(self, state: State, asset: Asset, fold: Fold, origins: Integers) -> Forecasts:
         spread = self._spreads(state["parameters"], asset, origins, fold)
         return (spread[..., None] * state["shapes"]).astype(np.float32)
 
@@ -58,10 +55,9 @@ class Garch(SeriesModel):
     def _changes(asset: Asset) -> Floats:
         return asset.change / asset.seasonality.factor if asset.seasonality.announced else asset.change
 
-    def _spreads(self, parameters: Floats, asset: Asset, origins: NDArray[np.int64], fold: Fold) -> Floats:
-        following = _next_variances(
-            np.array(self._changes(asset)[: origins[-1] + 1]), np.array(parameters), self.floor
-        )
+    def _spreads(self, parameters: Floats, asset: Asset, origins: Integers, fold: Fold) -> Floats:
+        changes = np.array(self._changes(asset)[: origins[-1] + 1])
+        following = _next_variances(changes, np.array(parameters), self.floor)
         spread = spreads(parameters, following[origins], fold.steps)
         if asset.seasonality.announced:
             spread *= np.sqrt(asset.seasonality.bars_ahead(origins, fold.steps) / fold.steps)
@@ -112,7 +108,7 @@ def spreads(parameters: Floats, following: Floats, steps: tuple[int, ...]) -> Fl
     return np.sqrt(np.maximum(following[:, None] * weights[at] + floors[at], _TINY**2))
 
 
-@kernel(numba.float64[::1], numba.float64[::1], numba.float64)
+@kernel(VECTOR, VECTOR, numba.float64)
 def _next_variances(changes: Any, parameters: Any, floor: float) -> Any:
     mean, omega, alpha, gamma, beta, variance = parameters
     variances, least = np.empty(len(changes)), floor * variance

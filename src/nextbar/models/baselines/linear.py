@@ -8,13 +8,12 @@ one for the size of the first one's error, on the sizes of past moves.
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nextbar.features.asset import Asset
-from nextbar.features.trailing import Floats
 from nextbar.models.baselines.per_series import SeriesModel
 from nextbar.models.protocol import Fold, Forecasts, State
 from nextbar.settings import LEVELS
+from nextbar.support.arrays import Floats, Integers
 
 _MOST_BARS = 6000
 _EXTREME = 5.0  # volatilities; larger features and targets are cut to this
@@ -44,17 +43,12 @@ class Linear(SeriesModel):
             slopes[0], errors = slopes[0] + middle, errors - middle
             widths = spread.solve(np.abs(errors) / max(np.abs(errors).mean(), 1e-12), step)
             # Weibull positions, i / (n + 1), give a new value the stated chance of falling below.
-            shape = np.quantile(
-                np.sort(errors / np.maximum(sizes[: len(settled)] @ widths, self.narrowest)),
-                LEVELS,
-                method="weibull",
-            )
+            scaled = errors / np.maximum(sizes[: len(settled)] @ widths, self.narrowest)
+            shape = np.quantile(np.sort(scaled), LEVELS, method="weibull")
             fits.append((slopes, widths, shape))
         return dict(zip(("slopes", "widths", "shapes"), map(np.array, zip(*fits, strict=True)), strict=True))
 
-    def forecast_series(
-        self, state: State, asset: Asset, fold: Fold, origins: NDArray[np.int64]
-    ) -> Forecasts:
+    def forecast_series(self, state: State, asset: Asset, fold: Fold, origins: Integers) -> Forecasts:
         signs, sizes = _features(asset, origins, np.array(self.spans))
         centre, width = signs @ state["slopes"].T, np.maximum(sizes @ state["widths"].T, self.narrowest)
         scaled = centre[..., None] + width[..., None] * state["shapes"]
@@ -85,14 +79,14 @@ class _Ridge:
         return np.append(mean - self.means @ slopes, slopes)
 
 
-def _features(asset: Asset, origins: NDArray[np.int64], spans: NDArray[np.int64]) -> tuple[Floats, Floats]:
+def _features(asset: Asset, origins: Integers, spans: Integers) -> tuple[Floats, Floats]:
     """[origin feature], for the move and for its size. The origins are consecutive."""
     first = origins[0] + 1 - spans[-1]
     changes = np.nan_to_num(asset.change[max(first, 0) : origins[-1] + 1])
     changes = np.concatenate([np.zeros(max(-first, 0) + 1), changes])
     volatility, ones = asset.recent_volatility[origins], np.ones(len(origins))
 
-    def trailing_means(values: Floats, chosen: NDArray[np.int64]) -> list[Floats]:
+    def trailing_means(values: Floats, chosen: Integers) -> list[Floats]:
         totals, longest = np.cumsum(values), spans[-1]
         return [(totals[longest:] - totals[longest - span : -span]) / (span * volatility) for span in chosen]
 
@@ -104,5 +98,5 @@ def _features(asset: Asset, origins: NDArray[np.int64], spans: NDArray[np.int64]
     return signs, sizes
 
 
-def _scale(asset: Asset, origins: NDArray[np.int64], steps: NDArray[np.int64]) -> Floats:
+def _scale(asset: Asset, origins: Integers, steps: Integers) -> Floats:
     return asset.recent_volatility[origins, None] * np.sqrt(steps)

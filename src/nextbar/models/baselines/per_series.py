@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nextbar.features.asset import Asset
 from nextbar.features.panel import Origins, Panel
 from nextbar.models.protocol import Fold, Forecasts, Model, State
 from nextbar.settings import Settings
+from nextbar.support.arrays import Integers
 from nextbar.support.parallel import on_cluster, spread, usable_cores
 from nextbar.support.progress import track
 
@@ -36,9 +36,7 @@ class SeriesModel(Model):
     def fit_series(self, asset: Asset, fold: Fold) -> State: ...
 
     @abstractmethod
-    def forecast_series(
-        self, state: State, asset: Asset, fold: Fold, origins: NDArray[np.int64]
-    ) -> Forecasts: ...
+    def forecast_series(self, state: State, asset: Asset, fold: Fold, origins: Integers) -> Forecasts: ...
 
     def fit(self, panel: Panel, folds: Sequence[Fold]) -> list[State]:
         names, total = list(panel.series), sum(len(fold.series) for fold in folds)
@@ -55,13 +53,10 @@ class SeriesModel(Model):
         ]
 
     def forecast(self, state: State, panel: Panel, fold: Fold, origins: Origins) -> Forecasts:
-        row = {name: index for index, name in enumerate(fold.series)}
-        parts = [
-            self.forecast_series(
-                {key: rows[row[name]] for key, rows in state.items()}, panel.series[name], fold, bars
-            )
-            for name, bars in origins.items()
-        ]
+        row, parts = {name: index for index, name in enumerate(fold.series)}, []
+        for name, bars in origins.items():
+            fitted = {key: rows[row[name]] for key, rows in state.items()}
+            parts.append(self.forecast_series(fitted, panel.series[name], fold, bars))
         return np.concatenate(parts, dtype=np.float32)
 
 
@@ -85,11 +80,9 @@ def _run(panel: Panel, tasks: list[_Task], seconds: float) -> Iterator[list[dict
         return
     from loky import ProcessPoolExecutor
 
-    panels = (
-        Panel({name: panel.series[name] for fold in folds for name in fold.series}) for _, folds in tasks
-    )
+    needed = ({name: panel.series[name] for fold in folds for name in fold.series} for _, folds in tasks)
     pool = ProcessPoolExecutor(cores, env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"})
     try:
-        yield from pool.map(_fit_task, panels, tasks)
+        yield from pool.map(_fit_task, map(Panel, needed), tasks)
     finally:
         pool.shutdown(kill_workers=True)

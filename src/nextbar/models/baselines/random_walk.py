@@ -1,12 +1,12 @@
 """The random walk: the next moves are drawn from all the past ones, whatever has just happened."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nextbar.features.asset import Asset
 from nextbar.models.baselines.per_series import SeriesModel
 from nextbar.models.protocol import Fold, Forecasts, State
 from nextbar.settings import LEVELS
+from nextbar.support.arrays import Integers
 
 
 class RandomWalk(SeriesModel):
@@ -16,7 +16,5 @@ class RandomWalk(SeriesModel):
         past = (asset.settled_outcomes(fold.cutoff, step)[1] for step in fold.steps)
         return {"quantiles": np.array([np.quantile(np.sort(outcomes), LEVELS) for outcomes in past])}
 
-    def forecast_series(
-        self, state: State, asset: Asset, fold: Fold, origins: NDArray[np.int64]
-    ) -> Forecasts:
+    def forecast_series(self, state: State, asset: Asset, fold: Fold, origins: Integers) -> Forecasts:
         return np.broadcast_to(state["quantiles"], (len(origins), *state["quantiles"].shape))

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nextbar.features.trailing import Floats
-from nextbar.models.baselines.smoother import Smoother, seasonal_indices, straight_line
-from nextbar.models.baselines.smoothing import ALPHA, LEVEL, PHI, SEASON, TREND, Integers, estimate, smooth
+from nextbar.models.baselines import smoothing
+from nextbar.models.baselines.smoothing import ALPHA, LEVEL, PHI, SEASON, TREND, Smoother, straight_line
+from nextbar.support.arrays import Floats, Integers
 
 _ALPHAS = (0.02, 0.2, 0.5, 0.9)
 _CRITICAL = 1.645  # a two-sided test at 10%
@@ -15,7 +15,7 @@ class Theta(Smoother):
     name, label = "theta", "Theta"
 
     def choose(self, values: Floats, seasons: Integers) -> tuple[Floats, int]:
-        indices = seasonal_indices(values, seasons, self.period)
+        indices = smoothing.seasonal_indices(values, seasons, self.period)
         estimated = 3 + self.period - 1
         if indices is None or not is_seasonal(values, self.period):
             indices, estimated = np.zeros(self.period), 3
@@ -23,9 +23,9 @@ class Theta(Smoother):
         guesses = np.zeros((len(_ALPHAS), SEASON + self.period))
         guesses[:, ALPHA], guesses[:, PHI] = _ALPHAS, 1
         guesses[:, LEVEL] = adjusted[0]
-        model, _ = estimate(guesses, [ALPHA, LEVEL], adjusted, seasons)
+        model, _ = smoothing.estimate(guesses, [ALPHA, LEVEL], adjusted, seasons)
         # Hyndman and Billah (2003) showed that the method is simple smoothing with this fixed drift.
-        drift = _slope(adjusted, smooth(model, adjusted, seasons, (1,))[-1, 0]) / 2
+        drift = _slope(adjusted, smoothing.smooth(model, adjusted, seasons, (1,))[-1, 0]) / 2
         model[LEVEL], model[TREND], model[SEASON:] = model[LEVEL] - drift, drift, indices
         return model, estimated
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from nextbar.engine.devices import choose_device
 from nextbar.engine.heads.classes import ClassHead
@@ -16,6 +15,7 @@ from nextbar.engine.threads import map_groups
 from nextbar.features.panel import Inputs, Origins, Panel
 from nextbar.models.protocol import Fold, State
 from nextbar.settings import Settings
+from nextbar.support.arrays import Floats32, Integers
 from nextbar.support.errors import InputError
 
 WINDOWS_AT_ONCE = 64
@@ -57,49 +57,38 @@ class Ensemble:
             forget_bias=1.5,  # so that it starts with a long memory
             head_scale=0.1,  # and near the uncorrected forecast
         )
-        return cls(
-            name,
-            architecture,
-            head,
-            settings.window or panel.timescale.window,
-            members,
-            extra_inputs,
-            settings,
-        )
+        window = settings.window or panel.timescale.window
+        return cls(name, architecture, head, window, members, extra_inputs, settings)
 
     def inputs(self, panel: Panel) -> list[Inputs]:
         return _inputs(panel, self.extra_inputs)
 
     def windows(self, rows: Rows) -> Windows:
         burn_in = self.window * 3 // 16  # bars without targets, while the networks' memory fills
-        return Windows(
-            rows, self.window, burn_in, self.architecture.bidirectional, choose_device(self.settings.device)
-        )
+        device = choose_device(self.settings.device)
+        return Windows(rows, self.window, burn_in, self.architecture.bidirectional, device)
 
-    def predict(self, state: State, panel: Panel, fold: Fold, origins: Origins) -> NDArray[np.float32]:
+    def predict(self, state: State, panel: Panel, fold: Fold, origins: Origins) -> Floats32:
         """[origin label value]. One pass over a window answers for a run of origins in its second half."""
         run = 1 if self.architecture.answers_once else self.window // 2
         rows, spans = self._cut(state, panel, origins, run)
         windows = self.windows(rows)
-        population = Population(
-            self.architecture, list(from_state_dict(self.architecture, state)), windows.device
-        )
+        weights = from_state_dict(self.architecture, state)
+        population = Population(self.architecture, list(weights), windows.device)
         trained = dict(zip(fold.series, state["embedding_rows"].tolist(), strict=True))
         embedding_rows = torch.tensor([trained.get(name, self.architecture.series - 1) for name in origins])
 
         @torch.no_grad()
-        def answer(chunk: NDArray[np.int64]) -> NDArray[np.float32]:
+        def answer(chunk: Integers) -> Floats32:
             ends, lengths, answers = chunk.T
             batch = windows.ending_at(ends[None], np.zeros(1, np.int64), lengths[None])
             batch = batch._replace(series=embedding_rows.to(windows.device)[batch.series])
-            shared = (
-                part if part is None else part.expand(len(population), *part.shape[1:]) for part in batch
-            )
+            members = len(population)  # which all read the same windows
+            shared = (part if part is None else part.expand(members, *part.shape[1:]) for part in batch)
             outputs = population(Batch._make(shared))
             bar = np.arange(outputs.shape[1])
-            wanted = self.architecture.answers_once | (
-                (bar >= (lengths - answers)[:, None]) & (bar < lengths[:, None])
-            )
+            in_run = (bar >= (lengths - answers)[:, None]) & (bar < lengths[:, None])
+            wanted = in_run | self.architecture.answers_once
             outputs = outputs.transpose(1, 2)[:, torch.from_numpy(wanted)][:, None]
             first, *others = self.head.predict(outputs, population.parts["constants"])
             return (sum(others, first)[0] / len(population)).cpu().numpy()
@@ -111,7 +100,7 @@ class Ensemble:
             raise InputError("the networks' forecast overflowed.\nLower --learning-rate, or use --cell lstm.")
         return predictions
 
-    def _cut(self, state: State, panel: Panel, origins: Origins, run: int) -> tuple[Rows, NDArray[np.int64]]:
+    def _cut(self, state: State, panel: Panel, origins: Origins, run: int) -> tuple[Rows, Integers]:
         """The inputs that are needed, and each window's last row, length and number of answers.
 
         Runs are counted from the first origin, so later data never changes what an origin is shown.
@@ -119,14 +108,11 @@ class Ensemble:
         needed, spans, starts = {}, [], [0]
         for name, bars in origins.items():
             firsts = bars[::run]
-            begins, lasts = (
-                np.maximum(firsts - (self.window - run), 0),
-                np.minimum(firsts + run - 1, bars[-1]),
-            )
+            begins = np.maximum(firsts - (self.window - run), 0)
+            lasts = np.minimum(firsts + run - 1, bars[-1])
             needed[name] = np.arange(begins[0], bars[-1] + 1)
-            spans.append(
-                np.stack([starts[-1] + lasts - begins[0], lasts + 1 - begins, lasts + 1 - firsts], axis=1)
-            )
+            last_rows = starts[-1] + lasts - begins[0]
+            spans.append(np.stack([last_rows, lasts + 1 - begins, lasts + 1 - firsts], axis=1))
             starts.append(starts[-1] + len(needed[name]))
         values = np.hstack([inputs.values[panel.rows(needed)] for inputs in self.inputs(panel)])
         if values.shape[1] != self.architecture.inputs:
@@ -134,9 +120,8 @@ class Ensemble:
                 "the features give other columns than the model was trained on.\nTrain a new model."
             )
         no_labels = np.empty((len(values), 0), np.float32), np.empty((len(values), 0), np.int64)
-        return Rows(values * state["trained_inputs"], *no_labels, np.array(starts[:-1])), np.concatenate(
-            spans
-        )
+        rows = Rows(values * state["trained_inputs"], *no_labels, np.array(starts[:-1]))
+        return rows, np.concatenate(spans)
 
 
 def _inputs(panel: Panel, extra: str | None) -> list[Inputs]:

@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import partial
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from nextbar.engine.optimisers import Optimiser, one_cycle
 from nextbar.engine.population import Population, affine, random_stream
@@ -23,6 +24,7 @@ from nextbar.features.panel import Panel, all_times
 from nextbar.models.network.ensemble import WINDOWS_AT_ONCE, Ensemble
 from nextbar.models.network.linear_mean import LinearMean
 from nextbar.models.protocol import Fold, State
+from nextbar.support.arrays import Array, Integers
 from nextbar.support.errors import InputError
 from nextbar.support.parallel import on_cluster, spread
 from nextbar.support.progress import track
@@ -50,7 +52,7 @@ class TrainingTask(NamedTuple):
     ensemble: Ensemble
     labels: Labels  # a row for each of the panel's
     linear_means: Sequence[LinearMean]  # by fold
-    initial_constants: Sequence[NDArray[Any]] = ()  # by fold, of the head; zeros by default
+    initial_constants: Sequence[Array] = ()  # by fold, of the head; zeros by default
 
 
 class FoldData(NamedTuple):
@@ -59,8 +61,8 @@ class FoldData(NamedTuple):
     fold: Fold
     number: int
     cutoff: int  # of the training labels: before the fold's own where some are held out
-    ends: NDArray[np.int64]  # the rows on which a training window may end
-    held_out: NDArray[np.int64]  # the rows on which the windows that stop it early end
+    ends: Integers  # the rows on which a training window may end
+    held_out: Integers  # the rows on which the windows that stop it early end
     iterations: int
     learning_rate: float
 
@@ -83,12 +85,8 @@ def _train_folds(panel: Panel, task: TrainingTask, folds: Sequence[tuple[int, Fo
     shared, *extra = (inputs.values for inputs in ensemble.inputs(panel))
     values = np.hstack([shared, *extra]) if extra else shared
     windows = ensemble.windows(Rows(values, *task.labels, np.array(list(panel.starts.values()))))
-    logs = TensorBoardLogger(
-        ensemble.settings.tensorboard,
-        ensemble.name.rstrip("/") or "nextbar",
-        list(panel.series),
-        ensemble.head.predict,
-    )
+    settings, title = ensemble.settings, ensemble.name.rstrip("/") or "nextbar"
+    logs = TensorBoardLogger(settings.tensorboard, title, list(panel.series), ensemble.head.predict)
     data = [_fold_data(ensemble, panel, fold, number) for number, fold in folds]
     advance = track("Training networks", ensemble.members * sum(fold.iterations for fold in data))
 
@@ -97,12 +95,8 @@ def _train_folds(panel: Panel, task: TrainingTask, folds: Sequence[tuple[int, Fo
         advance(sum(fold.iterations for fold, _ in group))
         return trained
 
-    size = ensemble.architecture.group_size(
-        ensemble.window, ensemble.settings.batch, torch.device(windows.device)
-    )
-    trained = iter(
-        map_groups(work, [(fold, member) for fold in data for member in range(ensemble.members)], size)
-    )
+    size = ensemble.architecture.group_size(ensemble.window, settings.batch, torch.device(windows.device))
+    trained = iter(map_groups(work, list(product(data, range(ensemble.members))), size))
     return [_state(ensemble, panel, fold, [next(trained) for _ in range(ensemble.members)]) for fold in data]
 
 
@@ -184,10 +178,8 @@ def _early_stopping(
     batch = residuals(whole.ending_at(ends, np.array([data.fold.cutoff for data in folds]).astype(np.int64)))
     trained_on = ~whole.ending_at(ends, np.array([data.cutoff for data in folds])).targets.isnan()
     batch.targets[trained_on] = torch.nan
-    iterations, patience = [data.iterations for data in folds], ensemble.settings.patience
-    return EarlyStopping(
-        lambda population: evaluate(population, batch, ensemble.head.loss), iterations, patience
-    )
+    held_out_loss = partial(evaluate, batch=batch, loss=ensemble.head.loss)
+    return EarlyStopping(held_out_loss, [data.iterations for data in folds], ensemble.settings.patience)
 
 
 def _state(ensemble: Ensemble, panel: Panel, data: FoldData, members: list[Trained]) -> State:
@@ -197,10 +189,8 @@ def _state(ensemble: Ensemble, panel: Panel, data: FoldData, members: list[Train
     if diverged := len(members) - len(sound):
         logger.info(f"{diverged} of the networks fitted up to {date} diverged and are left out.")
     places = {name: place for place, name in enumerate(panel.series)}
-    rows, shortest = (
-        np.array([places[name] for name in data.fold.series]),
-        min(len(one.losses) for one in sound),
-    )
+    rows = np.array([places[name] for name in data.fold.series])
+    shortest = min(len(member.losses) for member in sound)
     first_time = np.hstack([inputs.first_time[rows] for inputs in ensemble.inputs(panel)])
     return to_state_dict(ensemble.architecture, np.stack([member.weights for member in sound])) | {
         "embedding_rows": rows,
@@ -213,9 +203,8 @@ def _state(ensemble: Ensemble, panel: Panel, data: FoldData, members: list[Train
 def _check_memory(ensemble: Ensemble, folds: int) -> None:
     architecture, networks = ensemble.architecture, folds * ensemble.members
     weights = sum(rows * columns for rows, columns in architecture.shapes.values())
-    needed = 4 * (
-        (2 * networks + 4) * weights + architecture.activations(ensemble.window, ensemble.settings.batch)
-    )
+    activations = architecture.activations(ensemble.window, ensemble.settings.batch)
+    needed = 4 * ((2 * networks + 4) * weights + activations)
     if needed > _MOST_GIGABYTES * 1e9:
         raise InputError(
             f"training {networks:,} networks of this size needs {needed / 1e9:,.0f} GB of memory; "

@@ -8,17 +8,16 @@ keeps only inputs whose effect is beyond doubt: for most prices, none.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from nextbar.engine.population import affine
 from nextbar.features.labels import Labels
 from nextbar.features.panel import Panel
-from nextbar.features.trailing import Floats
 from nextbar.models.protocol import Fold, State
+from nextbar.support.arrays import Array, Floats, Floats32, Integers
 
 
 @dataclass(frozen=True)
@@ -38,27 +37,25 @@ class LinearMeanSettings:
     # The spread of the residuals.
     typical_size: float = 0.78  # the mean absolute value of the networks' untrained quantiles
     prior_count: float = 10.0  # separate outcomes before it is trusted as much as that of the step before
-    growth: float = (
-        0.22  # with momentum it grows by this further power of the step, until the data says otherwise
-    )
+    growth: float = 0.22  # the further power of the step that it is expected to grow by, with momentum
 
 
 LINEAR_MEAN = LinearMeanSettings()
 
 
 class LinearMean(NamedTuple):
-    slopes: NDArray[np.float32]  # [input+1 label]; the last row is the intercept
-    spreads: NDArray[np.float32]  # [label]: the size of the residuals
+    slopes: Floats32  # [input+1 label]; the last row is the intercept
+    spreads: Floats32  # [label]: the size of the residuals
 
     @classmethod
     def of(cls, state: State) -> "LinearMean":
         return cls(state["slopes"], state["spreads"])
 
-    def centres(self, inputs: NDArray[np.float32]) -> NDArray[np.float32]:
+    def centres(self, inputs: Floats32) -> Floats32:
         """[origin label]"""
         return affine(torch.from_numpy(inputs)[None, None], torch.from_numpy(self.slopes)[None])[0, 0].numpy()
 
-    def restore(self, quantiles: NDArray[np.float32], inputs: NDArray[np.float32]) -> NDArray[np.float32]:
+    def restore(self, quantiles: Floats32, inputs: Floats32) -> Floats32:
         """From the networks' quantiles [origin label level] of the residuals, to those of the labels."""
         return self.centres(inputs)[..., None] + quantiles * self.spreads[:, None]
 
@@ -68,7 +65,7 @@ class LinearMean(NamedTuple):
 
 def fit_linear_mean(panel: Panel, labels: Labels, fold: Fold, steps: Sequence[int]) -> LinearMean:
     """The first labels are the moves at `steps`. Any others pass through unchanged."""
-    inputs, timescale = panel.inputs, panel.timescale
+    inputs, timescale, settings = panel.inputs, panel.timescale, LINEAR_MEAN
     rows, age, sizes = _recent_rows(panel, fold)
     columns = np.append(np.flatnonzero(inputs.directional), len(inputs.directional))
     x = np.column_stack([inputs.values[rows][:, inputs.directional], np.ones(len(rows), np.float32)])
@@ -76,7 +73,7 @@ def fit_linear_mean(panel: Panel, labels: Labels, fold: Fold, steps: Sequence[in
     spreads, expected, previous = np.ones(labels.values.shape[1], np.float32), 1.0, 1
     for label, step in enumerate(steps):
         y = labels.values[rows, label].astype(float)
-        usable = np.isfinite(y) & (labels.known[rows, label] <= fold.cutoff.astype(np.int64))
+        usable = labels.settled(rows, label, fold.cutoff)
         if not usable.any():
             continue
         known, y, ages = x[usable], y[usable] - timescale.drift * step**0.5, age[usable]
@@ -84,29 +81,21 @@ def fit_linear_mean(panel: Panel, labels: Labels, fold: Fold, steps: Sequence[in
         if timescale.slow:
             # Wild times and wild series make most of the error, so they count for more.
             emphasis = (sizes[usable] / sizes[usable].mean()).clip(0.2, 4) ** 2
-            fitted = _ridge(known, y, emphasis, LINEAR_MEAN.penalty * step * (len(y) / dates) ** 0.75)
+            fitted = _ridge(known, y, emphasis, settings.penalty * step * (len(y) / dates) ** 0.75)
         else:
-            fitted = _forward_stepwise(
-                known,
-                y.clip(-LINEAR_MEAN.extreme, LINEAR_MEAN.extreme),
-                0.5 ** (ages / LINEAR_MEAN.halflife),
-                ages // (2 * step - 1),
-            )
+            clipped, recency = y.clip(-settings.extreme, settings.extreme), 0.5 ** (ages / settings.halflife)
+            fitted = _forward_stepwise(known, clipped, recency, period=ages // (2 * step - 1))
         slopes[columns, label] = fitted
-        expected *= (step / previous) ** (LINEAR_MEAN.growth * timescale.slow)
-        size = (
-            np.abs(y - known @ fitted).clip(0, 2 * LINEAR_MEAN.extreme * expected).mean()
-            / LINEAR_MEAN.typical_size
-        )
-        outcomes = np.sqrt(dates * len(y)) / step
-        spreads[label] = (outcomes * size + LINEAR_MEAN.prior_count * expected) / (
-            outcomes + LINEAR_MEAN.prior_count
-        )
+        expected *= (step / previous) ** (settings.growth * timescale.slow)
+        residuals = np.abs(y - known @ fitted).clip(0, 2 * settings.extreme * expected)
+        size = residuals.mean() / settings.typical_size
+        outcomes, prior = np.sqrt(dates * len(y)) / step, settings.prior_count
+        spreads[label] = (outcomes * size + prior * expected) / (outcomes + prior)
         expected, previous = spreads[label], step
     return LinearMean(slopes, spreads)
 
 
-def _recent_rows(panel: Panel, fold: Fold) -> list[NDArray[Any]]:
+def _recent_rows(panel: Panel, fold: Fold) -> list[Array]:
     """Rows up to the cut-off, newest first; how many of the panel's dates before it each lies; its volatility."""
     now, parts = int(panel.times.searchsorted(fold.cutoff)), []
     stride = math.ceil(len(fold.series) * min(now + 1, LINEAR_MEAN.bars) / LINEAR_MEAN.most_rows)
@@ -120,7 +109,7 @@ def _recent_rows(panel: Panel, fold: Fold) -> list[NDArray[Any]]:
     return [column[order] for column in columns]
 
 
-def _ridge(inputs: NDArray[np.float32], y: Floats, emphasis: Floats, penalty: float) -> Floats:
+def _ridge(inputs: Floats32, y: Floats, emphasis: Floats, penalty: float) -> Floats:
     """With Huber's weights, and no intercept: a trend must show in the recent moves to be continued."""
     x, weights = inputs[:, :-1].astype(float), emphasis / np.maximum(1, np.abs(y) / 20)
     for _ in range(3):
@@ -129,18 +118,15 @@ def _ridge(inputs: NDArray[np.float32], y: Floats, emphasis: Floats, penalty: fl
     return np.append(slopes, 0)
 
 
-def _forward_stepwise(
-    x: NDArray[np.float32], y: Floats, weights: Floats, period: NDArray[np.int64]
-) -> Floats:
+def _forward_stepwise(x: Floats32, y: Floats, weights: Floats, period: Integers) -> Floats:
     """Add inputs one by one. Rows of one period, which overlap or share a market, count as one outcome."""
     firsts = np.flatnonzero(np.diff(period, prepend=-1))
     chosen: list[int] = []
     shrinkage: list[float] = []
     slopes, residuals = np.zeros(x.shape[1]), y
     while len(chosen) < LINEAR_MEAN.most_inputs:
-        evidence = np.add.reduceat(x * (weights * residuals).astype(np.float32)[:, None], firsts).astype(
-            float
-        )
+        scores = x * (weights * residuals).astype(np.float32)[:, None]
+        evidence = np.add.reduceat(scores, firsts).astype(float)
         t_statistics = np.abs(evidence.sum(axis=0)) / np.sqrt((evidence**2).sum(axis=0) + 1e-12)
         if t_statistics.max() < LINEAR_MEAN.t_to_enter:
             break

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from nextbar.evaluate.significance import SIGNIFICANCE
-from nextbar.features.trailing import Floats
 from nextbar.report.charts import theme
 from nextbar.report.charts.theme import BLUE, GREY, PALETTE, Figure, axis, figure, line, rounded, spaced
 from nextbar.report.formatting import time_labels
 from nextbar.report.wording import input_name, model_name
+from nextbar.support.arrays import Floats
 
 _COLOURS = dict(zip(("random_walk", "garch", "linear", "ets", "theta"), PALETTE, strict=False))
 _MAIN_BASELINES = ("random_walk", "garch")

@@ -9,7 +9,7 @@ from nextbar.features.asset import Asset
 from nextbar.report.charts import theme
 from nextbar.report.charts.theme import BLUE, GREY, INK, SLATE, Figure, Trace, axis, figure, line, rounded
 from nextbar.report.formatting import time_labels
-from nextbar.targets.losses import ForecastLosses
+from nextbar.targets.losses import BOUNDS, ForecastLosses
 
 MOST_PAST_FORECASTS, MOST_DOTS = 250, 500
 _FEWEST_RECENT, _MOST_RECENT = 60, 400  # bars before a fan chart's forecast
@@ -32,9 +32,8 @@ def fan_chart(asset: Asset, ahead: pd.DataFrame, timezone: str | None, candles: 
         prices |= {"type": "candlestick", "x": past, "name": "Price", "showlegend": False}
         for way, fill in (("increasing", "white"), ("decreasing", SLATE)):
             prices[way] = {"line": {"color": SLATE, "width": 1}, "fillcolor": fill}
-    *bounds, median = (
-        rounded(np.append(history.close[-1], ahead[f"q{level}"])) for level in (0.025, 0.1, 0.9, 0.975, 0.5)
-    )
+    paths = (np.append(history.close[-1], ahead[f"q{level}"]) for level in (*BOUNDS, 0.5))
+    *bounds, median = map(rounded, paths)
     dotted, origin = {"color": GREY, "width": 1, "dash": "dot"}, len(past) - 1
     divider = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": dotted, "x0": origin, "x1": origin}
     return figure(

@@ -21,14 +21,12 @@ def chart(title: str, *panels: Panel, same_y: bool = False) -> Any:
     for column, panel in enumerate(panels, 1):
         for trace in panel.traces:
             listed = column == 1 and trace.get("showlegend", True)
-            figure.add_scatter(
-                **trace | {"legendgroup": trace["name"], "showlegend": listed}, row=1, col=column
-            )
+            legend_entry = {"legendgroup": trace["name"], "showlegend": listed}
+            figure.add_scatter(**trace | legend_entry, row=1, col=column)
         figure.update_xaxes(title=label(panel.x), col=column)
         figure.update_yaxes(title=label(panel.y) if column == 1 else None, col=column)
     figure.update_annotations(font_size=13)
     # The legend goes above the panels' titles.
     legend = {"y": 1.1 if any(titles) else 1}
-    return figure.update_layout(
-        title=label(title), template=TEMPLATE, height=400, showlegend=True, legend=legend
-    )
+    figure.update_layout(title=label(title), template=TEMPLATE, height=400, showlegend=True, legend=legend)
+    return figure

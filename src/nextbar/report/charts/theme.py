@@ -4,7 +4,9 @@ import html
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
+
+from nextbar.support.arrays import Integers
 
 INK, GREY, BLUE, ORANGE, GREEN = "#1f2933", "#8d98a5", "#1565a8", "#d9650f", "#12886a"
 SLATE = "#52606d"  # of text and outlines
@@ -62,7 +64,7 @@ def rounded(values: ArrayLike, digits: int = 4) -> list[Any]:
     return (numbers if known.all() else np.where(known, numbers.astype(object), np.array(None))).tolist()
 
 
-def spaced(size: int, most: int) -> NDArray[np.int64]:
+def spaced(size: int, most: int) -> Integers:
     """Evenly spread places, with the first and the last."""
     return np.linspace(0, size - 1, min(size, most)).round().astype(np.int64)
 

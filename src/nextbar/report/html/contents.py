@@ -11,10 +11,10 @@ from nextbar.data.prices import Prices
 from nextbar.evaluate.importance import Importance
 from nextbar.evaluate.verdict import Verdict
 from nextbar.features.asset import Asset
-from nextbar.features.trailing import Floats
 from nextbar.pipeline.walk_forward import Fit
 from nextbar.report.command import command_line
 from nextbar.report.formatting import time_labels
+from nextbar.support.arrays import Floats
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import some
 from nextbar.support.serialise import from_records
@@ -76,12 +76,8 @@ class Contents:
     ) -> "Contents":
         """The `summary` is all that a saved model keeps of its backtest."""
         dates = time_labels(np.array([fit.fold.cutoff for fit in fits]), prices.timezone)
-        curves = (
-            state["training_loss"]
-            for fit in fits
-            for state in fit.states.values()
-            if "training_loss" in state
-        )
+        states = (state for fit in fits for state in fit.states.values())
+        curves = (state["training_loss"] for state in states if "training_loss" in state)
         return cls(
             prices,
             assets,

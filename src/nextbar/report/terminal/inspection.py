@@ -49,9 +49,8 @@ def render(prices: Prices, everything: bool) -> RenderableType:
 def _overview(series: list[dict[str, Any]]) -> Table:
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in ("series", "bars", "first", "last", "last close", "frequency", "calendar"):
-        table.add_column(
-            heading, justify="right" if heading in ("bars", "last close") else "left", overflow="fold"
-        )
+        side = "right" if heading in ("bars", "last close") else "left"
+        table.add_column(heading, justify=side, overflow="fold")
     for one in series:
         span = (one[end][:16].replace("T", " ") for end in ("first", "last"))
         cells = (one["name"], f"{one['bars']:,}", *span, f"{one['last_close']:,.7g}", one["frequency"])
@@ -79,9 +78,8 @@ def _findings(prices: Prices, everything: bool) -> list[RenderableType]:
         for finding in group[:most]:
             places = finding.where(most)
             detail = f" ({finding.detail})" if finding.detail else ""
-            lines.append(
-                plain(f"  {finding.subject}: {some(places, len(finding.places), len(places))}{detail}")
-            )
+            listed = some(places, len(finding.places), len(places))
+            lines.append(plain(f"  {finding.subject}: {listed}{detail}"))
             total -= len(finding.places)
             cut |= len(places) < len(finding.places)
         if total:

@@ -1,4 +1,4 @@
-"""The look-ahead test, on a user's own prices, settings and features."""
+"""Backtest with several different futures, and compare the forecasts made before they differ."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -50,9 +50,8 @@ class Audit:
 
     def __str__(self) -> str:
         compared, changed = self.checks["forecasts"].sum(), self.checks["changed"].sum()
-        test = (
-            f"when the data after {str(self.cut).removesuffix(' 00:00:00')} was altered, retimed or removed"
-        )
+        date = str(self.cut).removesuffix(" 00:00:00")
+        test = f"when the data after {date} was altered, retimed or removed"
         if self.passed:
             return (
                 f"Passed: none of {compared:,} earlier forecasts changed {test}.\n"
@@ -82,11 +81,10 @@ def audit(prices: Any, *, cut: Any = None, config: str | Path | None = None, **o
             changed = replace(settings, covariates=_perturbed_covariates(outside, perturb, stamp, job))
             again = _backtest(load_as_given(perturb(job.prices.table, stamp)), changed)
             leaks |= _changed_inputs(job.panel, again.job.panel, moment)
-            for before, after in zip(
-                (whole, *whole.targets.values()), (again, *again.targets.values()), strict=True
-            ):
+            pairs = zip((whole, *whole.targets.values()), (again, *again.targets.values()), strict=True)
+            for before, after in pairs:
                 compared = changed_forecasts(before.predictions, after.predictions, stamp)
-                checks.append(compared.assign(test=test, target=before.run.combination.target.name))
+                checks.append(compared.assign(test=test, target=before.run.target.name))
     except LookAheadError as error:
         message = str(error)
         return Audit(pd.DataFrame(columns=_COLUMNS), (message[0].upper() + message[1:],))
@@ -126,8 +124,7 @@ def _changed_inputs(before: Panel, after: Panel, cut: np.datetime64) -> set[str]
         return {str(name) for name, _ in changed}
     differs = np.zeros(len(before.inputs.directional), bool)
     for name, asset in after.series.items():
-        ours, theirs = (
-            panel.inputs.values[panel.starts[name] :][: asset.known_by(cut)] for panel in (before, after)
-        )
+        ours = before.inputs_of(name)[: asset.known_by(cut)]
+        theirs = after.inputs_of(name)[: asset.known_by(cut)]
         differs |= ~np.isclose(ours, theirs, atol=1e-5).all(axis=0)
     return {str(name) for name in before.inputs.layout if differs[before.inputs.of_group(name)].any()}

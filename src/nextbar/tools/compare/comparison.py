@@ -77,15 +77,13 @@ def compare(
     shared, notes = SharedInputs(base, job.panel, cache), list[str]()
     challengers = _informative(base, studies.distinct(base, asked), shared, notes)
     counterparts = {variant.counterpart for variant in challengers}
-    entrants = _named_apart(
-        [replace(base, name=counterparts.pop()) if len(counterparts) == 1 else base, *challengers]
-    )
+    renamed = replace(base, name=counterparts.pop()) if len(counterparts) == 1 else base
+    entrants = _named_apart([renamed, *challengers])
 
     def losses_of(models: Sequence[Model], panel: Panel) -> LossesBySeries:
         with shown_by(nobody):  # or each variant would add bars of its own
-            return record_losses(
-                close.target, panel, walk_forward(fit_folds(models, panel, job.plan.scored_folds), panel)
-            )
+            fits = fit_folds(models, panel, job.plan.scored_folds)
+            return record_losses(close.target, panel, walk_forward(fits, panel))
 
     def attempt(variant: Variant, panel: Panel) -> tuple[LossesBySeries, Plausibility] | InputError:
         """The networks are judged alone, before any combination."""
@@ -129,9 +127,8 @@ class Comparison:
         self._refits = [fold.cutoff for fold in job.plan.scored_folds]
         members = min(variant.settings.members for variant in variants)
         too_good = tuple(place for place, gate in enumerate(gates.values()) if gate.too_good)
-        self._ranking = ranking = replace(
-            Ranking.of(losses, len(variants), self._refits, members), too_good=too_good
-        )
+        ranking = Ranking.of(losses, len(variants), self._refits, members)
+        self._ranking = ranking = replace(ranking, too_good=too_good)
         names = next(iter(losses.values())).models
         inputs = {own.name: (own.subject, own.adds) for own in variants if own.subject}
         chosen = variants[ranking.pick if ranking.confirmed else 0]
@@ -167,9 +164,8 @@ class Comparison:
     def summary(self) -> dict[str, Any]:
         """The contents of summary.json."""
         job, ranking = self._job, self._ranking
-        split, *refits = (
-            time.isoformat() for time in stamped([ranking.split, *self._refits], job.prices.timezone)
-        )
+        times = stamped([ranking.split, *self._refits], job.prices.timezone)
+        split, *refits = (time.isoformat() for time in times)
         return {
             "verdict": self.sentences,
             "base": self._variants[0].name,

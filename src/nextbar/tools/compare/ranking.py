@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nextbar.evaluate.pooled import PooledLosses, across_steps
-from nextbar.evaluate.significance import SIGNIFICANCE, Floats, holm
+from nextbar.evaluate.significance import SIGNIFICANCE, holm
 from nextbar.features.panel import all_times
+from nextbar.support.arrays import Flags, Floats, Integers
 from nextbar.targets.losses import ForecastLosses, LossesBySeries, all_parts, at_part
 
 BETTER, WORSE, SAME, UNKNOWN = "better", "worse", "no reliable difference", "too little data"
@@ -76,10 +76,9 @@ class Ranking:
         places = {name: np.arange(len(own)) - firsts[name] for name, own in losses.items()}
         steps, dates = all_parts(losses), max(map(len, losses.values()))
 
-        def ratios_where(wanted: Callable[[NDArray[np.intp], int], NDArray[np.bool_]]) -> LossRatios:
-            cuts = (
-                at_part(losses, step, {n: wanted(own, step) for n, own in places.items()}) for step in steps
-            )
+        def ratios_where(wanted: Callable[[Integers, int], Flags]) -> LossRatios:
+            chosen = {step: {name: wanted(place, step) for name, place in places.items()} for step in steps}
+            cuts = (at_part(losses, step, chosen[step]) for step in steps)
             # A price that never moves says nothing of a forecast, yet its ratios can be huge.
             moving = ([series for series in cut.values() if series.outcome.any()] for cut in cuts)
             return LossRatios.of([PooledLosses(own) for own in moving if own], models)
@@ -98,9 +97,8 @@ class Ranking:
     def p_values(self) -> Floats:
         """Two-sided, over all the forecasts, allowing for the number of variants."""
         overall = self.overall
-        return self._corrected(
-            np.minimum(2 * np.where(overall.ratio < 1, overall.p_better, overall.p_worse), 1)
-        )
+        one_sided = np.where(overall.ratio < 1, overall.p_better, overall.p_worse)
+        return self._corrected(np.minimum(2 * one_sided, 1))
 
     @property
     def later_p_values(self) -> Floats:
@@ -128,7 +126,7 @@ class Ranking:
         return bool(self.later_p_values[self.pick] < SIGNIFICANCE and gain >= self.least_gain)
 
     @property
-    def _tainted(self) -> NDArray[np.bool_]:
+    def _tainted(self) -> Flags:
         """[model]: whether it, or the base that it is set against, is too good to be true."""
         return np.isin(np.arange(len(self.overall.ratio)), self.too_good) | (0 in self.too_good)
 

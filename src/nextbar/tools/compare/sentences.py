@@ -20,21 +20,20 @@ _MOST_NAMED = 12
 def ranking_table(ranking: Ranking, names: Sequence[str]) -> pd.DataFrame:
     """A row per variant, best first, then the baselines. `names` has them all, and GARCH among them."""
     overall, variants, baselines = ranking.overall, ranking.variants, len(names) - ranking.variants
-    table = pd.DataFrame(
-        {
-            "variant": names,
-            "role": ["base", *["variant"] * (variants - 1), *["baseline"] * baselines],
-            "finding": ["", *ranking.findings, *[""] * baselines],
-            "vs_base": overall.ratio,
-            "p_value": ranking.p_values,
-            "vs_garch": overall.ratio / overall.ratio[names.index("garch", variants)],
-            "earlier_vs_base": ranking.earlier.ratio,
-            "later_vs_base": ranking.later.ratio,
-            "later_p_value": ranking.later_p_values,
-            **{f"vs_base_{step}": ratio for step, ratio in overall.by_step.items()},
-            "pinball": overall.loss,
-        }
-    )
+    columns = {
+        "variant": names,
+        "role": ["base", *["variant"] * (variants - 1), *["baseline"] * baselines],
+        "finding": ["", *ranking.findings, *[""] * baselines],
+        "vs_base": overall.ratio,
+        "p_value": ranking.p_values,
+        "vs_garch": overall.ratio / overall.ratio[names.index("garch", variants)],
+        "earlier_vs_base": ranking.earlier.ratio,
+        "later_vs_base": ranking.later.ratio,
+        "later_p_value": ranking.later_p_values,
+        **{f"vs_base_{step}": ratio for step, ratio in overall.by_step.items()},
+        "pinball": overall.loss,
+    }
+    table = pd.DataFrame(columns)
     return table.iloc[np.lexsort((overall.ratio, table["role"] == "baseline"))].reset_index(drop=True)
 
 
@@ -60,10 +59,8 @@ def finding_sentences(table: pd.DataFrame, inputs: Mapping[str, tuple[str, bool]
             winner, loser, gain = (name, base, 1 - ratio) if ratio < 1 else (base, name, 1 - 1 / ratio)
             winner = "The base" if winner == "the base" else winner
             sentences.append(f"{winner} beats {loser}: its loss is {gain:.2%} lower, by more than luck.")
-    for finding, start in (
-        (SAME, "No reliable difference between"),
-        (UNKNOWN, "Too little data to tell apart"),
-    ):
+    starts = {SAME: "No reliable difference between", UNKNOWN: "Too little data to tell apart"}
+    for finding, start in starts.items():
         if names := list(others["variant"][others["finding"] == finding]):
             each = "each of " if len(names) > 1 else ""
             sentences.append(f"{start} {base} and {each}{some(names, most=_MOST_NAMED)}.")
@@ -117,11 +114,10 @@ def comparison_lines(
         "p is the chance of such a gap by luck alone, allowing for the number of variants. "
         f"A gap under {least_gain:.2%} never counts: another seed can give nearly that."
     )
+    base = list(table.index[table["role"] == "base"])
     return Group(
         plain(f"Comparison: each scored on the same {count(forecasts, 'past forecast')}", "bold"),
-        Columns(
-            cells, "Variant", spare=("Earlier", "Later", "p"), bold=list(table.index[table["role"] == "base"])
-        ),
+        Columns(cells, "Variant", spare=("Earlier", "Later", "p"), bold=base),
         plain(legend, "dim"),
         "",
         *map(plain, sentences[:-1]),
@@ -130,10 +126,6 @@ def comparison_lines(
 
 
 def _called(name: str) -> str:
-    return (
-        "the base"
-        if name == "base"
-        else f"the variant {name}"
-        if name.startswith(("with ", "without "))
-        else name
-    )
+    if name == "base":
+        return "the base"
+    return f"the variant {name}" if name.startswith(("with ", "without ")) else name

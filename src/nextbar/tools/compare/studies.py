@@ -54,9 +54,8 @@ def _features(base: Variant) -> Iterator[Variant]:
         yield base.changed("without events", {"events": ()}, subject="events")
     for name in (InputName(InputKind.GROUP, name) for name in GROUPS):
         if name not in groups:
-            yield base.changed(
-                f"with {name}", {"features": (*features, f"+{name}")}, subject=str(name), adds=True
-            )
+            more = {"features": (*features, f"+{name}")}
+            yield base.changed(f"with {name}", more, subject=str(name), adds=True)
 
 
 def _each_covariate_left_out(base: Variant) -> Iterator[Variant]:
@@ -67,9 +66,8 @@ def _each_covariate_left_out(base: Variant) -> Iterator[Variant]:
         outside, called = load_as_given(source), {}
         for history in outside.histories:
             # Where two share a name, the later one goes by another.
-            alike = (
-                n for n, own in unclaimed.items() if np.array_equal(own.asset.history.close, history.close)
-            )
+            closes = ((name, covariate.asset.history.close) for name, covariate in unclaimed.items())
+            alike = (name for name, close in closes if np.array_equal(close, history.close))
             called[history.name] = history.name if history.name in unclaimed else next(alike)
             del unclaimed[called[history.name]]
         files.append((source, outside, called))
@@ -84,9 +82,8 @@ def _each_covariate_left_out(base: Variant) -> Iterator[Variant]:
         kept = {name: own for name, own in base.inputs.covariates.items() if name != dropped}
         lags = {name: own.lag for name, own in kept.items() if own.lag is not None}
         subject = f"covariate {dropped}" if dropped in (*GROUPS, "events") else dropped
-        yield base.changed(
-            f"without {subject}", {"covariates": sources, "lag": lags}, covariates=kept, subject=subject
-        )
+        changes = {"covariates": sources, "lag": lags}
+        yield base.changed(f"without {subject}", changes, covariates=kept, subject=subject)
 
 
 def _cells(base: Variant) -> Iterator[Variant]:
@@ -106,7 +103,7 @@ STUDIES: dict[str, Callable[[Variant], Iterator[Variant]]] = {
 
 
 def studied(base: Variant, studies: str | Iterable[str]) -> Iterator[Variant]:
-    for name in _parts(studies if isinstance(studies, str) else ",".join(map(str, studies))):
+    for name in _items(studies if isinstance(studies, str) else ",".join(map(str, studies))):
         if name not in STUDIES:
             raise InputError(f"there is no study {name!r}.\nChoose from {', '.join(STUDIES)}, or use --vary.")
         yield from STUDIES[name](base)
@@ -136,10 +133,7 @@ def custom(base: Variant, name: str, changes: Any, counterpart: str = "base") ->
         if isinstance(value, str) and value.lower() in ("auto", "default", "none"):
             value = None
         if setting == "features" and value is not None:
-            items = (
-                _parts(value) if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
-            )
-            value = list(items)
+            value = _items(value)
             if all(callable(item) or str(item).startswith(("+", "-")) for item in value):
                 value = [*base.settings.features, *value]
         values[setting] = value
@@ -163,11 +157,7 @@ def _lists(vary: str | Iterable[str] | Mapping[str, Any]) -> dict[str, list[Any]
     lists: dict[str, list[Any]] = {}
     for given, values in pairs:
         name = str(given).strip().lstrip("-").replace("-", "_")
-        if isinstance(values, str):
-            values = _parts(values, ";" if ";" in values else ",")
-        values = (
-            list(itertools.islice(values, 10 * MOST_VARIANTS)) if isinstance(values, Iterable) else [values]
-        )
+        values = _items(values, ";" if isinstance(values, str) and ";" in values else ",")
         if not values:
             raise InputError(f"--vary {given} gives no values.\nWrite it as --vary hidden=16,32,64.")
         lists.setdefault("covariates" if name == "with" else name, []).extend(values)
@@ -183,8 +173,11 @@ def _label(name: str, value: Any) -> str:
     return f"{'with' if name == 'covariates' else name}={str(shown).lower() if isinstance(shown, bool) else shown}"
 
 
-def _parts(text: str, separator: str = ",") -> list[str]:
-    return [part.strip() for part in text.split(separator) if part.strip()]
+def _items(value: Any, separator: str = ",") -> list[Any]:
+    """From text with separators, any iterable, even an endless one, or a single value."""
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(separator) if part.strip()]
+    return list(itertools.islice(value, 10 * MOST_VARIANTS)) if isinstance(value, Iterable) else [value]
 
 
 def _check_count(variants: int) -> None:

@@ -10,7 +10,6 @@ from nextbar.features.groups.covariates import Covariate
 from nextbar.features.inputs import InputSet, build_assets, choose_inputs
 from nextbar.features.panel import Panel, build_panel
 from nextbar.settings import Settings, make_settings
-from nextbar.support.options import names
 
 INPUT_SETTINGS = ("features", "covariates", "lag", "events")
 
@@ -33,18 +32,14 @@ class Variant:
         **fields: Any,
     ) -> "Variant":
         """With other settings, which are checked."""
-        settings = make_settings(
-            {setting: getattr(self.settings, setting) for setting in names(Settings)} | dict(changes)
-        )
+        settings = make_settings(vars(self.settings) | dict(changes))
         if not changes.keys() & {"covariates", "lag"}:
             covariates = self.inputs.covariates
         elif not settings.covariates and "lag" not in changes:
             settings = replace(settings, lag=())
-        inputs = (
-            choose_inputs(self.prices, settings, covariates)
-            if changes.keys() & INPUT_SETTINGS
-            else self.inputs
-        )
+        inputs = self.inputs
+        if changes.keys() & INPUT_SETTINGS:
+            inputs = choose_inputs(self.prices, settings, covariates)
         return replace(self, name=name, settings=settings, inputs=inputs, **fields)
 
     @cached_property
@@ -55,10 +50,8 @@ class Variant:
         return (self.events, self.inputs.groups) == (other.events, other.inputs.groups)
 
     def repeats(self, other: "Variant") -> bool:
-        rest = (name for name in names(Settings) if name not in INPUT_SETTINGS)
-        return self.sees_the_same_as(other) and all(
-            getattr(self.settings, name) == getattr(other.settings, name) for name in rest
-        )
+        same_inputs = {name: getattr(other.settings, name) for name in INPUT_SETTINGS}
+        return self.sees_the_same_as(other) and vars(self.settings) | same_inputs == vars(other.settings)
 
 
 class SharedInputs:
@@ -72,9 +65,7 @@ class SharedInputs:
         if variant.sees_the_same_as(self._base):
             return self._panel
         if variant.events not in self._by_events:
-            self._by_events[variant.events] = (
-                build_assets(variant.prices, variant.inputs, self._panel.timescale),
-                {},
-            )
+            assets = build_assets(variant.prices, variant.inputs, self._panel.timescale)
+            self._by_events[variant.events] = assets, {}
         assets, cache = self._by_events[variant.events]
         return build_panel(assets, variant.inputs.groups, cache=cache)

@@ -2,18 +2,19 @@
 
 import logging
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from nextbar.data.history import History
 from nextbar.data.prices import Prices
 from nextbar.features.asset import Asset
 from nextbar.features.timescales import TIMESCALES
 from nextbar.settings import LEVELS, LONGEST_HORIZON
+from nextbar.support.arrays import Array, Floats32, Integers, Times
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import count, format_times, some
+from nextbar.targets.losses import ForecastLosses, quantile_losses
 from nextbar.tools.score.units import as_moves, quoted_asset, relative_gap
 from nextbar.tools.tool_options import FileOptions
 
@@ -29,10 +30,16 @@ class Matched:
     """One series' forecasts."""
 
     asset: Asset  # in the prices that were forecast
-    origins: NDArray[np.int64]
-    moves: dict[str, NDArray[np.float32]]  # [origin step level] by model; NaN where it gave none
+    origins: Integers
+    moves: dict[str, Floats32]  # [origin step level] by model; NaN where it gave none
 
-    def beside(self, model: str) -> dict[str, NDArray[np.float32]]:
+    def losses(
+        self, steps: tuple[int, ...], moves: dict[str, Floats32], levels: tuple[float, ...]
+    ) -> ForecastLosses:
+        outcomes = self.asset.outcomes(self.origins, steps)
+        return quantile_losses(self.asset, self.origins, steps, outcomes, np.array(steps), moves, levels)
+
+    def beside(self, model: str) -> dict[str, Floats32]:
         """A model's moves, then those of the others that have the same levels."""
         own = self.moves[model]
         return {model: own} | {name: moves for name, moves in self.moves.items() if moves.shape == own.shape}
@@ -59,9 +66,7 @@ def match_forecasts(frame: pd.DataFrame, prices: Prices, options: FileOptions) -
     absent = pending = 0
     notes: dict[str, None] = {}
     for name, rows in _by_series(frame, list(histories)).items():
-        origin, step = _origins_and_steps(
-            rows, histories[name].time, histories[name].close, prices, options, notes
-        )
+        origin, step = _origins_and_steps(rows, histories[name], prices, options, notes)
         wanted = step == options.step if options.step else np.ones(len(rows), bool)
         first = wanted & (rows["model"] == frame["model"].iloc[0]).to_numpy()
         to_come = (origin == _TO_COME) | (step == _TO_COME)
@@ -69,9 +74,8 @@ def match_forecasts(frame: pd.DataFrame, prices: Prices, options: FileOptions) -
         pending += int((first & (to_come | (found & (origin + step >= len(histories[name]))))).sum())
         absent += int((first & ~found & ~to_come).sum())
         if (kept := found & wanted).any():
-            placed[name] = _without_repeats(
-                rows[kept].assign(bar=origin[kept], step=step[kept].astype(int)), name
-            )
+            rows = rows[kept].assign(bar=origin[kept], step=step[kept].astype(int))
+            placed[name] = _without_repeats(rows, name)
     if not placed and not pending:
         raise InputError(_nothing_matches(frame, prices, options))
     levels = {
@@ -117,21 +121,17 @@ def _by_series(frame: pd.DataFrame, names: list[str]) -> dict[str, pd.DataFrame]
 
 
 def _origins_and_steps(
-    rows: pd.DataFrame,
-    time: NDArray[np.datetime64],
-    close: NDArray[np.float64],
-    prices: Prices,
-    options: FileOptions,
-    notes: dict[str, None],
-) -> tuple[NDArray[Any], NDArray[Any]]:
+    rows: pd.DataFrame, history: History, prices: Prices, options: FileOptions, notes: dict[str, None]
+) -> tuple[Array, Array]:
+    time, close = history.time, history.close
     bars = {key: _bars(rows, key, time, prices) for key in ("origin", "time") if key in rows}
     _refuse_other_bars(rows, bars, time, prices)
     if len(bars) == 2 and "step" not in rows:
         return bars["origin"], np.where(bars["time"] >= 0, bars["time"] - bars["origin"], bars["time"])
     # A count of bars is trusted over a future date, which may have turned out to be a holiday.
-    step = (
-        rows["step"].fillna(_ABSENT).to_numpy() if "step" in rows else np.full(len(rows), options.step or 1)
-    )
+    step = np.full(len(rows), options.step or 1)
+    if "step" in rows:
+        step = rows["step"].fillna(_ABSENT).to_numpy()
     step = np.where((step % 1 == 0) & (step > 0) & (step <= LONGEST_HORIZON), step, _ABSENT).astype(int)
     if "origin" in bars:
         return bars["origin"], step
@@ -146,15 +146,12 @@ def _origins_and_steps(
     if dated == "origin":
         notes[f"Read each date as the last bar seen, with the forecast for{ahead} later{why}."] = None
         return bar, step
-    notes[
-        f"Read each date as the bar forecast, from{ahead} earlier. --dated origin and --step change that."
-    ] = None
+    note = f"Read each date as the bar forecast, from{ahead} earlier. --dated origin and --step change that."
+    notes[note] = None
     return np.where(bar >= step, bar - step, np.minimum(bar, _ABSENT)), step
 
 
-def _refuse_other_bars(
-    rows: pd.DataFrame, bars: dict[str, NDArray[np.int64]], time: NDArray[np.datetime64], prices: Prices
-) -> None:
+def _refuse_other_bars(rows: pd.DataFrame, bars: dict[str, Integers], time: Times, prices: Prices) -> None:
     """Daily forecasts that are read as weekly ones would seem to know most of each week."""
     key = next(iter(bars))
     later = (rows[key].dt.tz_localize(None) > time[0]).to_numpy()
@@ -169,7 +166,7 @@ def _refuse_other_bars(
         )
 
 
-def _bars(rows: pd.DataFrame, key: str, time: NDArray[np.datetime64], prices: Prices) -> NDArray[np.int64]:
+def _bars(rows: pd.DataFrame, key: str, time: Times, prices: Prices) -> Integers:
     """The place of each date among the bars. A month's first and last day are the same monthly bar."""
     unit, own = prices.frequency.unit, pd.DatetimeIndex(time)
     by_day = not prices.timezone and (own == own.normalize()).all()

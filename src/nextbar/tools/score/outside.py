@@ -4,13 +4,11 @@ import logging
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nextbar.data.vocabulary import ROLES
-from nextbar.evaluate.plausibility import Plausibility, Suspect, examine
+from nextbar.evaluate.plausibility import Plausibility, Suspect, examine, long_enough
 from nextbar.evaluate.pooled import geometric_mean
 from nextbar.evaluate.scores import BENCHMARKS, NO_CHANGE, ratio
-from nextbar.evaluate.significance import FEWEST_INDEPENDENT
 from nextbar.evaluate.verdict import YES, Answer
 from nextbar.features.asset import Asset
 from nextbar.features.groups.drivers import driver_columns
@@ -21,9 +19,10 @@ from nextbar.models.baselines.random_walk import RandomWalk
 from nextbar.models.protocol import COMBINED, Fold
 from nextbar.pipeline.walk_forward import fit_folds, walk_forward
 from nextbar.settings import LEVELS
+from nextbar.support.arrays import Floats32
 from nextbar.support.phrases import count
 from nextbar.support.progress import nobody, shown_by, track
-from nextbar.targets.losses import ForecastLosses, LossesBySeries, move_losses
+from nextbar.targets.losses import ForecastLosses, LossesBySeries
 from nextbar.tools.score.matching import Forecasts, Matched
 
 logger = logging.getLogger(__name__)
@@ -44,26 +43,19 @@ def outside_losses(forecasts: Forecasts, models: list[str]) -> dict[str, dict[st
     advance, early = track("Scoring beside the baselines", len(forecasts.series)), 0
     for name, matched in forecasts.series.items():
         fitted = _baselines(matched, forecasts.steps) if ranged else {}
-        early += (
-            int((matched.origins < matched.asset.timescale.bars_needed(forecasts.steps[-1]) - 1).sum())
-            * ranged
-        )
+        needed = matched.asset.timescale.bars_needed(forecasts.steps[-1])
+        early += int((matched.origins < needed - 1).sum()) if ranged else 0
         for model in models:
             levels, moves = forecasts.levels[model], matched.moves[model]
             if own_backtest:
                 others = matched.beside(model)
             elif len(levels) > 1:
-                others = {
-                    other: quantiles[..., list(map(LEVELS.index, levels))]
-                    for other, quantiles in fitted.items()
-                }
+                shared = list(map(LEVELS.index, levels))
+                others = {other: quantiles[..., shared] for other, quantiles in fitted.items()}
             else:
                 others = {NO_CHANGE: np.zeros_like(moves)}
             label = f"{model} (yours)" if model in others and not own_backtest else model
-            quantiles = {label: moves} | others
-            losses[model][name] = move_losses(
-                matched.asset, matched.origins, forecasts.steps, quantiles, levels
-            )
+            losses[model][name] = matched.losses(forecasts.steps, {label: moves} | others, levels)
         advance(1)
     if early:
         logger.info(
@@ -72,18 +64,17 @@ def outside_losses(forecasts: Forecasts, models: list[str]) -> dict[str, dict[st
     return losses
 
 
-def _baselines(matched: Matched, steps: tuple[int, ...]) -> dict[str, NDArray[np.float32]]:
+def _baselines(matched: Matched, steps: tuple[int, ...]) -> dict[str, Floats32]:
     """Their quantiles at the forecasts' origins; NaN where there is too little to fit them to."""
-    asset, origins, name = matched.asset, matched.origins, matched.asset.history.name
+    asset, origins, name = matched.asset, matched.origins, matched.asset.name
     folds, first = [], int(origins.searchsorted(asset.timescale.bars_needed(steps[-1]) - 1))
     while first < len(origins):
         folds.append(Fold(asset.history.time[origins[first]], (name,), steps))
         first = int(origins.searchsorted(_GROWTH * origins[first]))
 
     panel, models = Panel({name: asset}), (RandomWalk(), Garch())
-    moves = {
-        model.name: np.full((len(asset), len(steps), len(LEVELS)), np.nan, np.float32) for model in models
-    }
+    shape = len(asset), len(steps), len(LEVELS)
+    moves = {model.name: np.full(shape, np.nan, np.float32) for model in models}
     with shown_by(nobody):
         for block in walk_forward(fit_folds(models, panel, folds), panel):
             for model, quantiles in block.forecasts.items():
@@ -110,7 +101,7 @@ def examine_outside(losses: LossesBySeries, forecasts: Forecasts) -> Plausibilit
 def copies_the_past(losses: LossesBySeries, forecasts: Forecasts) -> Answer | None:
     """A forecast that follows an earlier price more closely than the outcome, and gains nothing on the last."""
     step, distances, errors = forecasts.steps[0], [], []
-    for name, series in _testable(losses, step).items():
+    for name, series in long_enough(losses, step).items():
         asset = forecasts.series[name].asset
         path = np.nancumsum(asset.change)
         earlier = path[np.maximum(series.bar - np.arange(_FURTHEST_LAG + 1)[:, None], 0)] - path[series.bar]
@@ -118,9 +109,8 @@ def copies_the_past(losses: LossesBySeries, forecasts: Forecasts) -> Answer | No
         unbiased = misses - np.median(misses, axis=1, keepdims=True)  # a bias is no excuse
         spreads = np.abs(unbiased).mean(axis=1)
         distances.append(ratio(spreads[1:], spreads[0]) + 1e-9)
-        ends = asset.prices(
-            series.bar, np.stack([series.median[0], 0 * series.outcome, series.outcome], axis=1)[:, None]
-        )
+        moves = np.stack([series.median[0], 0 * series.outcome, series.outcome], axis=1)
+        ends = asset.prices(series.bar, moves[:, None])
         errors.append(np.sqrt(np.mean((ends[:, 0, :2] - ends[:, 0, 2:]) ** 2, axis=0)))
     if not distances:
         return None
@@ -135,8 +125,3 @@ def copies_the_past(losses: LossesBySeries, forecasts: Forecasts) -> Answer | No
         f"forecasts, so its plot looks good whatever happens. Its RMSE is {mine:.4g}; "
         f"simply repeating the last price scores {last:.4g}.",
     )
-
-
-def _testable(losses: LossesBySeries, step: int) -> dict[str, ForecastLosses]:
-    cut = {name: series.at(step) for name, series in losses.items()}
-    return {name: series for name, series in cut.items() if len(series) >= FEWEST_INDEPENDENT}

@@ -1,8 +1,10 @@
 """Judge anyone's forecasts as a backtest is judged."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,7 @@ from nextbar.support.options import take, validate
 from nextbar.support.phrases import some
 from nextbar.support.serialise import write_csv, write_json
 from nextbar.support.writing import write_folder
+from nextbar.targets.losses import LossesBySeries, all_parts
 from nextbar.tools.score.forecast_files import read_forecasts
 from nextbar.tools.score.matching import Forecasts, match_forecasts
 from nextbar.tools.score.outside import copies_the_past, examine_outside, outside_losses
@@ -32,7 +35,7 @@ def score(forecasts: Any, prices: Any, **options: Any) -> "Scorecard":
     """Score forecasts against what the prices went on to do, beside the baselines.
 
     `forecasts` is a file, a folder, a frame or a list of them: a date and a prediction, NeuralForecast's
-    cross-validation table, or nextbar's losses. A lone date is that of the bar forecast, unless
+    cross-validation table, or nextbar's own. A lone date is that of the bar forecast, unless
     `dated="origin"`. `options` are `model`, `dated`, `step` and `values`, and those of `nextbar.read`.
     """
     return Scorecard(*load_forecasts(forecasts, prices, options, in_folders="forecast*.csv"))
@@ -84,30 +87,23 @@ class Scorecard:
     @cached_property
     def scores(self) -> pd.DataFrame:
         """A row per series, model and step."""
-        return _by_model(
-            {model: self._gates[model].scores(score_table(losses)) for model, losses in self.losses.items()}
-        )
+        return self._by_model(score_table)
 
     @cached_property
     def overall(self) -> pd.DataFrame:
         """A row per step and model, over all the series."""
-        table = _by_model(
-            {model: self._gates[model].scores(overall_table(losses)) for model, losses in self.losses.items()}
-        )
+        table = self._by_model(overall_table)
         claims = table.filter(regex="_p$")  # corrected for the number of models, as the verdicts are
         return table.assign(**(claims * len(self.losses)).clip(upper=1))
 
     @cached_property
     def outcomes(self) -> pd.DataFrame:
         """A row per forecast whose bar has come: its median and ranges beside the `actual` price."""
-        parts = [
-            past_forecasts(series, self._forecasts.series[name].asset, step).assign(
-                judged=model, series=name, step=step
-            )
-            for model, losses in self.losses.items()
-            for name, series in losses.items()
-            for step in series.parts
-        ]
+        parts = []
+        for model, losses in self.losses.items():
+            for name, step in product(losses, all_parts(losses)):
+                past = past_forecasts(losses[name], self._forecasts.series[name].asset, step)
+                parts.append(past.assign(judged=model, series=name, step=step))
         keys = ["judged", "series", "origin", "time", "step"]
         if not parts:
             return pd.DataFrame(columns=keys)
@@ -145,7 +141,7 @@ class Scorecard:
         }
         write_folder(folder, writers, ["score"])
 
-
-def _by_model(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    filled = {model: table for model, table in tables.items() if len(table)} or tables
-    return pd.concat(filled, names=["judged"]).reset_index("judged").reset_index(drop=True)
+    def _by_model(self, make: Callable[[LossesBySeries], pd.DataFrame]) -> pd.DataFrame:
+        tables = {model: self._gates[model].scores(make(losses)) for model, losses in self.losses.items()}
+        filled = {model: table for model, table in tables.items() if len(table)} or tables
+        return pd.concat(filled, names=["judged"]).reset_index("judged").reset_index(drop=True)

@@ -2,17 +2,16 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from nextbar.data.history import History
 from nextbar.data.prices import Prices
 from nextbar.features.asset import Asset
 from nextbar.features.seasonality import Schedule
 from nextbar.features.timescales import Timescale
+from nextbar.support.arrays import Array
 from nextbar.support.errors import InputError
 from nextbar.tools.tool_options import FileOptions
 
@@ -22,7 +21,7 @@ _SAME_UNITS = 0.9  # a typical forecast that is off by this share of the price i
 _LARGEST_RETURN = 0.25  # that is typical of fractions, as against percentages or prices
 
 
-def relative_gap(values: NDArray[Any], prices: NDArray[Any], vary: bool = False) -> float:
+def relative_gap(values: Array, prices: Array, vary: bool = False) -> float:
     """The typical distance between them as a share of the price. `vary` disregards a steady factor."""
     with np.errstate(all="ignore"):
         gaps = np.diff(values / prices) if vary else values / prices - 1
@@ -50,9 +49,8 @@ def quoted_asset(
     settled = rows[bar + rows["step"] < len(history)]
     target = (settled["bar"] + settled["step"]).to_numpy()
     given = settled["actual" if "actual" in rows and rows["actual"].notna().any() else 0.5].to_numpy()
-    if np.isfinite(adjusted).all() and (
-        relative_gap(given, adjusted[target]) < relative_gap(given, history.close[target]) / 2
-    ):
+    closer = relative_gap(given, adjusted[target]) < relative_gap(given, history.close[target]) / 2
+    if closer and np.isfinite(adjusted).all():
         history = replace(history, close=adjusted, adjustment=np.ones(len(history)))
         notes["The forecasts follow the adjusted close, so they are scored against that."] = None
     if "actual" in rows:
@@ -60,9 +58,7 @@ def quoted_asset(
     return Asset.of(history, timescale, schedule)
 
 
-def as_moves(
-    rows: pd.DataFrame, levels: tuple[float, ...], asset: Asset, options: FileOptions
-) -> NDArray[Any]:
+def as_moves(rows: pd.DataFrame, levels: tuple[float, ...], asset: Asset, options: FileOptions) -> Array:
     """[row level]. Quantiles that cross are put in order, which never scores worse."""
     values, bar = np.sort(rows[list(levels)].to_numpy(float), axis=1), rows["bar"].to_numpy()
     values[np.isnan(values[:, -1])] = np.nan
@@ -77,18 +73,18 @@ def as_moves(
         values = base[:, None] * (1 + values if options.values == "return" else np.exp(values))
     elif "base" not in rows and not 1 - _SAME_UNITS < _typical_ratio(medians, base) < 1 / (1 - _SAME_UNITS):
         raise InputError(
-            f"{what} is typically {typical}, where {asset.history.name} is near {close}.\n"
+            f"{what} is typically {typical}, where {asset.name} is near {close}.\n"
             "Undo any scaling, or pass --values return for returns. --model names the column to use."
         )
     at_origins = replace(asset, unit=asset.unit[bar, None], shares=asset.shares[bar, None])
     return at_origins.gap(base[:, None], values)
 
 
-def _typical_ratio(values: NDArray[Any], prices: NDArray[Any]) -> float:
+def _typical_ratio(values: Array, prices: Array) -> float:
     return float(np.median(values[prices != 0] / prices[prices != 0])) if prices.any() else 1
 
 
-def _refuse_other_prices(rows: pd.DataFrame, column: str, closes: NDArray[Any], name: str) -> None:
+def _refuse_other_prices(rows: pd.DataFrame, column: str, closes: Array, name: str) -> None:
     given = rows[column].to_numpy()
     if (gap := relative_gap(given, closes)) > _SAME_PRICES:
         raise InputError(

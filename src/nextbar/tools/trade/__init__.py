@@ -1,1 +1,1 @@
-"""What trading on past forecasts would have made."""
+"""Trading on past forecasts: positions, accounts and their record."""

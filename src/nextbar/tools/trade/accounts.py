@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from nextbar.data.history import History
 from nextbar.evaluate.scores import ratio
-from nextbar.evaluate.significance import SIGNIFICANCE, Dates, Estimate, Floats, dated_mean
+from nextbar.evaluate.significance import SIGNIFICANCE, Dates, Estimate, dated_mean
 from nextbar.evaluate.verdict import NO, UNKNOWN, YES, Answer
 from nextbar.features.asset import Asset
 from nextbar.features.trailing import average, lagged
+from nextbar.support.arrays import Array, Flags, Floats
 
 _HABIT = 0.2  # of recent opens; by chance far fewer repeat the close
 
@@ -31,7 +31,7 @@ class Account(NamedTuple):
 class Market:
     """[date series]. A bar's growth is cut in two at the price where orders are filled."""
 
-    open: NDArray[np.bool_]  # whether the series has a bar
+    open: Flags  # whether the series has a bar
     before: Floats  # from the last close to the fill
     after: Floats  # from the fill to the close
 
@@ -53,7 +53,7 @@ class Market:
         orders = np.where(self.open, _earlier(wanted, 0), np.nan)
         return self._account(pd.DataFrame(orders).ffill().fillna(0).to_numpy(), cost)
 
-    def buy_and_hold(self, wanted: NDArray[np.bool_], cost: float) -> Account:
+    def buy_and_hold(self, wanted: Flags, cost: float) -> Account:
         """Put the same sum into each series at the bar after it is first wanted, and leave it there."""
         held = np.maximum.accumulate(self.open & _earlier(np.maximum.accumulate(wanted), False))
         # A holding is lost for good if its price reaches zero.
@@ -67,12 +67,11 @@ class Market:
         traded = np.abs(weights - at_fill).sum(axis=1)
         gross, solvent = before * after, np.cumprod(_earlier(before * after > 0, True))
         net = gross * np.maximum(1 - cost * traded, 0)
-        return Account(
-            (net - 1) * solvent, (gross - 1) * solvent, traded * solvent, weights * solvent[:, None]
-        )
+        returns, gross_returns = (net - 1) * solvent, (gross - 1) * solvent
+        return Account(returns, gross_returns, traded * solvent, weights * solvent[:, None])
 
 
-def copied_opens(history: History) -> NDArray[np.bool_]:
+def copied_opens(history: History) -> Flags:
     """[bar]: opens that repeat the last close, where that has lately been a habit. Nobody could trade there:
     it is the very price that the forecast was made from."""
     last = lagged(history.close)
@@ -97,7 +96,7 @@ def sharpe(returns: Floats, benchmark: Floats | None = None) -> Estimate:
     return dated_mean(influence(returns) - (0 if benchmark is None else influence(benchmark)))
 
 
-def drawdown(equity: NDArray[Any]) -> Floats:
+def drawdown(equity: Array) -> Floats:
     """The fall from the highest value so far, counting the 1 that it began with."""
     return equity / np.maximum(np.maximum.accumulate(equity), 1) - 1
 
@@ -131,12 +130,8 @@ def against_holding(strategy: Account, holding: Account, years: float) -> Answer
     reason = f"After costs its Sharpe ratio was {abs(gap):.2f} {'higher' if gap > 0 else 'lower'}"
     reason += f", give or take {margin:.2f}."
     if lead.p_value >= SIGNIFICANCE:
-        return Answer(
-            question,
-            "Not clearly" if gap > 0 else NO,
-            f"{reason} The gap could be luck.",
-            None if gap > 0 else False,
-        )
+        reason += " The gap could be luck."
+        return Answer(question, "Not clearly", reason) if gap > 0 else Answer(question, NO, reason, False)
     return Answer(question, YES if gap > 0 else "No, it did worse", reason, bool(gap > 0))
 
 
@@ -146,5 +141,5 @@ def _grown(weights: Floats, growth: Floats) -> tuple[Floats, Floats]:
     return np.nan_to_num(ratio(weights * growth, total[:, None])), total
 
 
-def _earlier(values: NDArray[Any], first: Any) -> NDArray[Any]:
+def _earlier(values: Array, first: Any) -> Array:
     return np.concatenate([np.full_like(values[:1], first), values[:-1]])

@@ -1,13 +1,11 @@
 """From forecasts to the share of the money wanted in each series, decided at a bar's close."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import special
 
-from nextbar.evaluate.significance import Dates, Floats
+from nextbar.evaluate.significance import Dates
+from nextbar.support.arrays import Array, Floats
 from nextbar.support.errors import InputError
 from nextbar.tools.score.matching import Forecasts, Matched
 from nextbar.tools.tool_options import TradeOptions
@@ -45,7 +43,7 @@ def wanted_weights(forecasts: Forecasts, model: str, dates: Dates, options: Trad
 
 
 def _signal(
-    matched: Matched, moves: NDArray[Any], levels: tuple[float, ...], step: int, options: TradeOptions
+    matched: Matched, moves: Array, levels: tuple[float, ...], step: int, options: TradeOptions
 ) -> Floats:
     if options.strategy != "volatility":
         median = moves[:, levels.index(0.5)]

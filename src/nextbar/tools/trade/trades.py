@@ -18,7 +18,6 @@ from nextbar.support.options import take, validate
 from nextbar.support.phrases import some
 from nextbar.support.serialise import records, write_csv, write_json
 from nextbar.support.writing import write_folder
-from nextbar.targets.losses import move_losses
 from nextbar.tools.score.matching import Forecasts
 from nextbar.tools.score.outside import examine_outside
 from nextbar.tools.score.scorecard import load_forecasts
@@ -49,12 +48,8 @@ class Trades:
     @property
     def summary(self) -> dict[str, Any]:
         """The contents of trade.json."""
-        rows = records(self.performance)
-        return {
-            "verdict": asdict(self.verdict) | {"too_good": self.too_good},
-            "performance": rows,
-            "settings": self.settings,
-        }
+        verdict = asdict(self.verdict) | {"too_good": self.too_good}
+        return {"verdict": verdict, "performance": records(self.performance), "settings": self.settings}
 
     def save(self, folder: str | Path) -> None:
         """Write equity.csv, positions.csv and trade.json."""
@@ -90,17 +85,15 @@ def trade(forecasts: Any, prices: Any, **options: Any) -> Trades:
     span = slice(decided[0] + 1, decided[-1] + step + 1) if len(decided) else slice(0, 0)
     if len(times := dates.times[span]) < 2:
         raise too_few
-    copied = [own.history.name for own in assets if copied_opens(own.history).mean() > 0.05]
+    copied = [own.name for own in assets if copied_opens(own.history).mean() > 0.05]
     if copied and rules.fill == "open":
         logger.info(
             f"Opens of {some(copied)} often just repeat the last close. Those bars fill at their close."
         )
 
     market, cost = Market.of(assets, dates, rules.fill), rules.cost / 10_000
-    both = (
-        market.trade(wanted_weights(matched, model, dates, rules), cost),
-        market.buy_and_hold(forecast, cost),
-    )
+    wanted = wanted_weights(matched, model, dates, rules)
+    both = market.trade(wanted, cost), market.buy_and_hold(forecast, cost)
     strategy, holding = (Account(*(part[span] for part in account)) for account in both)
     years = (times[-1] - dates.times[decided[0]]) / YEAR
     time = stamped(times, loaded.timezone)
@@ -119,15 +112,8 @@ def trade(forecasts: Any, prices: Any, **options: Any) -> Trades:
 
 
 def _gate(forecasts: Forecasts, model: str) -> Plausibility:
-    levels = forecasts.levels[model]
-    losses = {
-        name: move_losses(
-            own.asset,
-            own.origins,
-            forecasts.steps,
-            {model: own.moves[model]} | (own.beside(model) if "garch" in own.moves else {}),
-            levels,
-        )
-        for name, own in forecasts.series.items()
-    }
+    losses = {}
+    for name, matched in forecasts.series.items():
+        moves = matched.beside(model) if "garch" in matched.moves else {model: matched.moves[model]}
+        losses[name] = matched.losses(forecasts.steps, moves, forecasts.levels[model])
     return examine_outside(losses, forecasts)
