@@ -20,13 +20,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from nextbar.engine.heads.losses import squared_error
+from nextbar.engine.cpu.threads import map_groups
+from nextbar.engine.heads.fused_loss import squared_error
 from nextbar.engine.heads.quantiles import OutputSpec, QuantileHead
 from nextbar.engine.optimisers import Optimiser
 from nextbar.engine.population import Architecture, Population, random_stream
 from nextbar.engine.sampling import Batch, Rows, Windows
 from nextbar.engine.stopping import after
-from nextbar.engine.threads import map_groups
 from nextbar.engine.training import train
 
 CORES = torch.get_num_threads()

@@ -175,8 +175,8 @@ def test_two_runs_into_one_folder_leave_one_whole_result(tmp_path):
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")
 def test_ctrl_c_stops_training_without_a_traceback(prices, tmp_path):
     script = (
-        "from nextbar.cli.main import main; from nextbar.models import trainer; train = trainer.train;"
-        "trainer.train = lambda *given: print(flush=True) or train(*given); main()"
+        "from nextbar.cli.main import main; from nextbar.models.network import fit; train = fit.train;"
+        "fit.train = lambda *given: print(flush=True) or train(*given); main()"
     )
     arguments = [
         sys.executable,

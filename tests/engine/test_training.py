@@ -12,15 +12,15 @@ import pytest
 import torch
 
 import nextbar
-from nextbar.engine.cpu.arrays import empty
-from nextbar.engine.heads.losses import squared_error
+from nextbar.engine.cpu.buffers import empty
+from nextbar.engine.cpu.threads import map_groups
+from nextbar.engine.heads.fused_loss import squared_error
 from nextbar.engine.heads.quantiles import OutputSpec, QuantileHead
 from nextbar.engine.optimisers import Optimiser, one_cycle
 from nextbar.engine.population import Architecture, Population, random_stream
 from nextbar.engine.recurrence import recur
 from nextbar.engine.sampling import Batch, Rows, Windows
 from nextbar.engine.stopping import EarlyStopping, after
-from nextbar.engine.threads import map_groups
 from nextbar.engine.training import evaluate, train
 
 HEAD = QuantileHead((0.1, 0.5, 0.9), (OutputSpec((-1.0, 0.0, 1.0)),))

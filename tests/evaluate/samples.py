@@ -8,7 +8,7 @@ from nextbar.data.history import History
 from nextbar.features.asset import Asset
 from nextbar.features.timescales import TIMESCALES
 from nextbar.settings import LEVELS
-from nextbar.targets.losses import move_losses
+from nextbar.targets.losses import quantile_losses
 
 NORMAL = ndtri(LEVELS)
 DAYS = pd.bdate_range("2001-01-01", periods=12_000).to_numpy("datetime64[us]")
@@ -40,7 +40,12 @@ def learned_walk(changes, known, steps=(1,)):
     return np.broadcast_to(quantiles, (len(changes), len(steps), len(LEVELS)))
 
 
-def ledger_of(changes, forecast, steps=(1,), known=500, name="A", **others):
+def move_losses(asset, origins, steps, forecasts):
+    outcomes = asset.outcomes(origins, steps)
+    return quantile_losses(asset, origins, steps, outcomes, np.array(steps), forecasts, LEVELS)
+
+
+def losses_of(changes, forecast, steps=(1,), known=500, name="A", **others):
     origins = np.arange(known, len(changes) - 1)
     models = {"nextbar": forecast, "random_walk": learned_walk(changes, known, steps), **others}
     return move_losses(asset_of(changes, name), origins, steps, {k: v[origins] for k, v in models.items()})

@@ -7,11 +7,11 @@ import statsmodels.api as sm
 from scipy import stats
 from statsmodels.tools import eval_measures
 
-from evaluate.samples import DAYS, NORMAL, asset_of, clustered, ledger_of, normal
+from evaluate.samples import DAYS, NORMAL, asset_of, clustered, losses_of, move_losses, normal
 from nextbar.evaluate import tables
 from nextbar.evaluate.scores import score_table
 from nextbar.settings import LEVELS
-from nextbar.targets.losses import ForecastLosses, move_losses
+from nextbar.targets.losses import ForecastLosses
 from nextbar.targets.pinball import hindsight_pinball, pinball_losses
 
 STEPS = (1, 5)
@@ -32,7 +32,7 @@ def panel():
     for name in "ABCDEF":
         changes, spread = clustered(rng, 900)
         centre = 0.1 * np.roll(changes, -1) + rng.normal(0, 0.003, 900)
-        by_series[name] = ledger_of(changes, normal(centre, spread, 900, STEPS), STEPS, name=name)
+        by_series[name] = losses_of(changes, normal(centre, spread, 900, STEPS), STEPS, name=name)
     return by_series
 
 
@@ -40,7 +40,7 @@ def test_scores_match_their_references():
     rng = np.random.default_rng(0)
     changes, centre = rng.normal(0, 0.01, 6000), rng.normal(0, 0.002, 6000)
     forecast = normal(centre, 0.01, 6000)
-    row = score_table({"A": ledger_of(changes, forecast)}).iloc[0]
+    row = score_table({"A": losses_of(changes, forecast)}).iloc[0]
     actual, centre, quantiles = changes[501:], centre[500:-1], forecast[500:-1, 0]
     z = (actual - centre) / 0.01
     expected = {
@@ -79,7 +79,7 @@ def test_the_chance_of_a_rise_leaves_out_standing_still():
 
 def test_flat_bars_are_inside_a_range_that_ends_on_them_and_have_no_direction():
     changes = np.where(np.arange(800) % 50 == 0, 0.01, 0)
-    by_series = {"A": ledger_of(changes, normal(0, 0, 800))}
+    by_series = {"A": losses_of(changes, normal(0, 0, 800))}
     row = score_table(by_series).iloc[0]
     assert (row["coverage_80"], row["hit_rate"], row["base_rate"]) == (pytest.approx(294 / 299), 0.5, 1)
     shares = tables.calibration_table(by_series).query("level < 0.98")
@@ -121,7 +121,7 @@ def test_labels_split_the_scores(panel):
     labels["A"][:10] = None
     table = tables.scores_by({"A": panel["A"]}, labels, "phase").query("model == 'nextbar' and step == 1")
     assert table[["phase", "forecasts"]].to_numpy().tolist() == [["early", 90], ["late", 299]]
-    assert table["pinball"].iloc[0] == pytest.approx(panel["A"].pinball[0, 0, 10:100].mean())
+    assert table["pinball"].iloc[0] == pytest.approx(panel["A"].loss[0, 0, 10:100].mean())
 
 
 def test_the_advantage_ends_at_the_share_of_loss_saved(panel):
@@ -132,7 +132,7 @@ def test_the_advantage_ends_at_the_share_of_loss_saved(panel):
 
 def test_past_forecasts_are_in_prices():
     changes = np.random.default_rng(0).normal(0, 0.01, 600)
-    asset, scored = asset_of(changes), ledger_of(changes, normal(0, 0.01, 600, STEPS), STEPS)
+    asset, scored = asset_of(changes), losses_of(changes, normal(0, 0.01, 600, STEPS), STEPS)
     row = tables.past_forecasts(scored, asset, 5).iloc[0]
     assert (row["origin"], row["time"], row["actual"]) == (DAYS[500], DAYS[505], asset.history.close[505])
     assert row["q0.9"] == pytest.approx(asset.history.close[500] * np.exp(0.01 * 5**0.5 * 1.2815516))

@@ -9,7 +9,7 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.tsa.stattools import diebold_mariano_test
 
 from evaluate.samples import DAYS
-from nextbar.evaluate import hits
+from nextbar.evaluate import significance
 from nextbar.evaluate.significance import dated_mean, diebold_mariano, false_discovery, holm, newey_west_lags
 
 
@@ -69,23 +69,23 @@ def test_corrections_match_statsmodels_and_skip_untested_claims():
 def test_coverage_tests_match_the_example_in_matlabs_risk_toolbox():
     misses = np.zeros(1043, bool)  # 57 misses, four of them straight after another
     misses[10:540:10] = misses[11:51:10] = True
-    assert hits.kupiec(misses, 0.05) == pytest.approx(0.49694, abs=1e-5)
-    assert hits.christoffersen(misses) == pytest.approx(0.61104, abs=1e-5)
+    assert significance.kupiec(misses, 0.05) == pytest.approx(0.49694, abs=1e-5)
+    assert significance.christoffersen(misses) == pytest.approx(0.61104, abs=1e-5)
 
 
 def test_a_range_that_is_never_missed_still_has_p_values():
-    assert hits.kupiec(np.zeros(200, bool), 0.2) < 1e-10
-    assert hits.christoffersen(np.zeros(200, bool)) == 1
+    assert significance.kupiec(np.zeros(200, bool), 0.2) < 1e-10
+    assert significance.christoffersen(np.zeros(200, bool)) == 1
 
 
 def test_direction_tests_match_statsmodels():
     rng = np.random.default_rng(0)
     actual = rng.normal(0.2, 1, 500)
     calls, signs = np.sign(0.1 * actual + rng.normal(0.5, 1, 500)), np.sign(actual)
-    assert hits.pesaran_timmermann(calls, signs) == pytest.approx(
+    assert significance.pesaran_timmermann(calls, signs) == pytest.approx(
         pesaran_timmermann(signs, calls, "larger").pvalue
     )
     options = {"maxlags": newey_west_lags(500, 5)}
     regression = sm.OLS(signs, sm.add_constant(calls)).fit(cov_type="HAC", cov_kwds=options)
-    robust = dated_mean(hits.agreement(calls, signs), 5)
+    robust = dated_mean(significance.agreement(calls, signs), 5)
     assert robust.statistic == pytest.approx(regression.tvalues[1], rel=0.02)

@@ -28,7 +28,7 @@ def saved(tmp_path):
 
 def test_everything_comes_back_as_written(saved):
     metadata, arrays = read_archive(saved, "recipe")
-    assert metadata == METADATA
+    assert metadata == METADATA | {"format": archive.FORMAT}
     assert set(arrays) == set(ARRAYS)
     for name, array in ARRAYS.items():
         np.testing.assert_array_equal(arrays[name], array, strict=True)

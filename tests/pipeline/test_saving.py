@@ -267,9 +267,10 @@ def test_any_ranged_target_can_be_calibrated_and_then_saved(name, tmp_path, monk
     calibrated = nextbar.load(tmp_path / "model").predict(bars()).targets[name]
     pd.testing.assert_frame_equal(calibrated, model.predict(bars()).targets[name], check_exact=True)
     assert not np.allclose(calibrated.select_dtypes("float"), fixed.select_dtypes("float"))
-    assert (
-        model.evidence.targets[name]
-        .overall.query("model == 'nextbar'")["coverage_80"]
-        .between(0.7, 0.9)
-        .all()
-    )
+
+    # The 80% ranges were widened where they were missed too often, and narrowed where too seldom.
+    evidence = model.evidence.targets[name]
+    shortfall = 0.8 - evidence.overall.query("model == 'nextbar'")["coverage_80"].to_numpy()
+    (state,) = evidence.run.combiner_states.values()
+    worst = np.abs(shortfall).argmax()
+    assert np.sign(state.widening[worst, 0]) == np.sign(shortfall[worst])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from nextbar.engine.heads.losses import squared_error
+from nextbar.engine.heads.fused_loss import squared_error
 from nextbar.engine.population import Architecture, Population, random_stream
 from nextbar.engine.sampling import NEVER, Batch, Windows
 from nextbar.engine.state_dict import to_state_dict

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from nextbar.engine.threads import map_groups
+from nextbar.engine.cpu.threads import map_groups
 from nextbar.models.baselines import per_series
 
 

@@ -63,7 +63,15 @@ def single_files(model, results):
 
 @pytest.fixture
 def no_work(monkeypatch):
-    for slow in ("pipeline.run.prepare", "Forecaster.predict", "score", "trade", "recipes.run"):
+    for slow in (
+        "Forecaster.fit",
+        "Forecaster.predict",
+        "backtest",
+        "compare",
+        "score",
+        "trade",
+        "recipes.run",
+    ):
         monkeypatch.setattr(f"nextbar.{slow}", None)
 
 

@@ -70,7 +70,7 @@ def test_a_history_with_no_backtest_still_gets_forecasts(tmp_path):
 
 @pytest.mark.parametrize(("target", "message"), [("candle", "open, high and low"), ("trends", "Choose from")])
 def test_bad_requests_are_refused_before_training(monkeypatch, target, message):
-    monkeypatch.delattr("nextbar.targets.close.fit_courses")
+    monkeypatch.delattr("nextbar.targets.close.train_ensemble")
     with pytest.raises(InputError, match=message):
         nextbar.backtest(candles()[["date", "close"]], target=target)
 
@@ -85,4 +85,4 @@ def test_the_command_writes_and_shows_every_target(tmp_path):
     assert (tmp_path / "candle.csv").read_text().startswith("series,origin,time,open,high,low,close,")
     assert set(pd.read_csv(tmp_path / "target_scores.csv")["target"]) == set(OTHERS)
     assert set(json.loads((tmp_path / "summary.json").read_text())["targets"]) == set(OTHERS)
-    assert all(kind.baseline in result.output for kind in OTHERS.values())
+    assert all(name in result.output for name in ("past_candles", "frequencies", "past_segments", "har"))

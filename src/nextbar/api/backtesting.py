@@ -187,12 +187,12 @@ class Backtest(TargetBacktest):
 
     def details(self) -> Any:
         """What the report shows of it beyond the summary, if anything was scored."""
-        from nextbar.report.html.contents import Record
+        from nextbar.report.html.contents import BacktestDetails
 
         losses, panel = self.run.losses, self.job.panel
         if self.overall.empty:
             return None
-        return Record(
+        return BacktestDetails(
             series={name: (scored, panel.series[name]) for name, scored in losses.items()},
             scores=self.scores,
             by_phase=self.by_phase,

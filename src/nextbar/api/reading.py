@@ -30,7 +30,10 @@ def load_prices(source: Any, options: dict[str, Any]) -> Prices:
     paths = source if isinstance(source, list | tuple) else [source]
     if not all(isinstance(path, str | PathLike) for path in paths):
         paths = []
-    prices.request = list(map(str, paths)), {name: own for name, own in options.items() if own is not None}
+    prices.request = (
+        list(map(str, paths)),
+        {name: value for name, value in options.items() if value is not None},
+    )
     for note in prices.notes:
         logger.info(note)
     return prices

@@ -12,12 +12,12 @@ import torch
 
 from nextbar.engine.cells import CELLS
 from nextbar.engine.cpu.affine import Affine
-from nextbar.engine.cpu.arrays import empty
+from nextbar.engine.cpu.buffers import empty
+from nextbar.engine.cpu.threads import GpuGroupSize, GroupSize
 from nextbar.engine.cpu.vectors import padded
 from nextbar.engine.cuda import is_gpu
 from nextbar.engine.recurrence import is_fused, recur, reversed_in_time
 from nextbar.engine.sampling import Batch, Streams
-from nextbar.engine.threads import GpuGroupSize, GroupSize
 from nextbar.support.arrays import Floats32
 from nextbar.support.jit import dense_floats, kernel
 

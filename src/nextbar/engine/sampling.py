@@ -9,7 +9,7 @@ import numba
 import numpy as np
 import torch
 
-from nextbar.engine.cpu.arrays import empty
+from nextbar.engine.cpu.buffers import empty
 from nextbar.engine.cuda import is_gpu, upload
 from nextbar.support.arrays import Floats32, Integers
 from nextbar.support.jit import dense_floats, kernel

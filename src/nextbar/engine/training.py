@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from nextbar.engine.cpu.threads import stop_if_cancelled
 from nextbar.engine.cuda import is_gpu, upload
 from nextbar.engine.cuda.graphs import GraphedFunction
 from nextbar.engine.optimisers import Optimiser
@@ -14,7 +15,6 @@ from nextbar.engine.population import Population, Weights
 from nextbar.engine.recurrence import is_fused
 from nextbar.engine.sampling import Batch, Streams
 from nextbar.engine.stopping import StopRule
-from nextbar.engine.threads import stop_if_cancelled
 from nextbar.support.arrays import Flags, Floats32
 
 # (outputs, targets, the population's constants if it has any) -> one loss per member.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from nextbar.engine.threads import map_groups
+from nextbar.engine.cpu.threads import map_groups
 from nextbar.evaluate.scores import ratio
 from nextbar.evaluate.significance import diebold_mariano, holm
 from nextbar.features.groups.view import InputName

@@ -35,11 +35,11 @@ class PooledLosses:
     @cached_property
     def averages(self) -> dict[str, Any]:
         """Losses and widths are geometric means over series; rates are over all the forecasts."""
-        own = [averages(series) for series in self.series]
+        by_series = [averages(series) for series in self.series]
         moves = [np.count_nonzero(series.outcome) for series in self.series]
         pooled = {}
-        for name in max(own, key=len).keys() - {"forecasts"}:
-            values = np.array([np.zeros(len(self.models)) + scores.get(name, 0) for scores in own])
+        for name in max(by_series, key=len).keys() - {"forecasts"}:
+            values = np.array([np.zeros(len(self.models)) + scores.get(name, 0) for scores in by_series])
             if name in ("hit_rate", "base_rate", "brier"):
                 pooled[name] = np.average(values, axis=0, weights=moves)
             elif name.startswith("coverage"):
@@ -52,7 +52,7 @@ class PooledLosses:
     def dated_losses(self) -> Floats:
         """[model date]: pinball losses in units of each series' usual one, so that none dominates."""
         usual = np.nan_to_num(ratio(1, np.median(self.mean_loss, axis=1)))
-        return self.dates.total(own.loss * scale for own, scale in zip(self.series, usual, strict=True))
+        return self.dates.total(series.loss * scale for series, scale in zip(self.series, usual, strict=True))
 
     def against(self, baseline: str) -> tuple[Floats, Estimate]:
         """The pinball loss as a ratio to a baseline's, and the Diebold-Mariano test of the difference."""
@@ -122,7 +122,7 @@ class PooledLosses:
 def _spearman(first: Array, second: Array) -> Floats:
     """Of each column; zero where one side is all ties."""
     middle = (np.count_nonzero(~np.isnan(first), axis=0) + 1) / 2
-    a, b = (np.nan_to_num(pd.DataFrame(own).rank().to_numpy() - middle) for own in (first, second))
+    a, b = (np.nan_to_num(pd.DataFrame(side).rank().to_numpy() - middle) for side in (first, second))
     return np.nan_to_num(ratio((a * b).sum(axis=0), np.linalg.norm(a, axis=0) * np.linalg.norm(b, axis=0)))
 
 

@@ -28,12 +28,12 @@ def score_table(losses: LossesBySeries) -> pd.DataFrame:
     keys, blocks = [], [np.empty((len(_COLUMNS), 0))]
     for name, series in losses.items():
         for step in series.parts:
-            if len(own := series.at(step)):
-                scores = averages(own) | _tests(own)
-                blocks.append(np.empty((len(_COLUMNS), len(own.models))))
+            if len(scored := series.at(step)):
+                scores = averages(scored) | _tests(scored)
+                blocks.append(np.empty((len(_COLUMNS), len(scored.models))))
                 for row, column in zip(blocks[-1], _COLUMNS, strict=True):
                     row[:] = scores.get(column, np.nan)
-                keys += [(name, model, step) for model in own.models]
+                keys += [(name, model, step) for model in scored.models]
     table = pd.DataFrame(keys, columns=["series", "model", "step"])
     table[list(_COLUMNS)] = np.concatenate(blocks, axis=1).T
     if len(losses) > 1:  # among many series, some win by luck

@@ -58,8 +58,8 @@ class Dates:
 
     def __init__(self, times: Sequence[Array]) -> None:
         self.times = all_times(times)
-        self.places = [as_slice(self.times.searchsorted(own)) for own in times]
-        spans = [np.ptp(self.times.searchsorted(own[[0, -1]])) + 1 for own in times if len(own)]
+        self.places = [as_slice(self.times.searchsorted(time)) for time in times]
+        spans = [np.ptp(self.times.searchsorted(time[[0, -1]])) + 1 for time in times if len(time)]
         # Above 1 where calendars differ, and a series' bar then spans several of these dates.
         self.per_bar = sum(spans) / max(1, sum(map(len, times)))
 
@@ -70,10 +70,10 @@ class Dates:
     def total(self, values: Any) -> Floats:
         """Each series' values [... own date], from any iterable, summed to [... date]."""
         total = np.zeros(0)
-        for number, (places, own) in enumerate(zip(self.places, values, strict=True)):
+        for number, (places, series) in enumerate(zip(self.places, values, strict=True)):
             if not number:
-                total = np.zeros((*own.shape[:-1], len(self.times)))
-            total[..., places] += own
+                total = np.zeros((*series.shape[:-1], len(self.times)))
+            total[..., places] += series
         return total
 
 
@@ -84,11 +84,11 @@ def diebold_mariano(times: Sequence[Array], differences: Sequence[Array], step: 
     They should be in comparable units across series. An origin with any NaN is left out. An outcome
     overlaps those of the next `step - 1` origins.
     """
-    known = [~np.isnan(own).any(axis=tuple(range(own.ndim - 1))) for own in differences]
+    known: list[Any] = [~np.isnan(series).any(axis=tuple(range(series.ndim - 1))) for series in differences]
     if not known:
         return Estimate(math.nan, math.nan, 1)
-    dates = Dates([own[kept] for own, kept in zip(times, known, strict=True)])
-    totals = dates.total(own[..., kept] for own, kept in zip(differences, known, strict=True))
+    dates = Dates([time[kept] for time, kept in zip(times, known, strict=True)])
+    totals = dates.total(series[..., kept] for series, kept in zip(differences, known, strict=True))
     return dated_mean(totals, dates.overlap(step), dates.total(kept[kept] for kept in known))
 
 

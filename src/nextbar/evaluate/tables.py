@@ -36,8 +36,8 @@ def overall_table(losses: LossesBySeries) -> pd.DataFrame:
 
 def scores_by(losses: LossesBySeries, labels: Mapping[str, ArrayLike], name: str = "label") -> pd.DataFrame:
     """The overall table for each label. A series has one for each of its origins, or None."""
-    arrays = {series: np.asarray(own) for series, own in labels.items() if series in losses}
-    distinct = {label for own in arrays.values() for label in pd.unique(own) if not pd.isna(label)}
+    arrays = {series: np.asarray(each) for series, each in labels.items() if series in losses}
+    distinct = {label for each in arrays.values() for label in pd.unique(each) if not pd.isna(label)}
     tables = {}
     for label in sorted(distinct):
         tables[label] = _overall(pools(losses, {series: each == label for series, each in arrays.items()}))
@@ -76,17 +76,17 @@ def calibration_table(losses: LossesBySeries) -> pd.DataFrame:
 
 def past_forecasts(series: ForecastLosses, asset: Asset, step: int) -> pd.DataFrame:
     """A row per origin of one series: the median and ranges beside the `actual` price, and both as returns."""
-    own = series.at(step)
-    moves = np.vstack([own.bounds[:2], own.median[:1], own.bounds[2:]]).T
+    scored = series.at(step)
+    moves = np.vstack([scored.bounds[:2], scored.median[:1], scored.bounds[2:]]).T
     names = [f"q{level}" for level in sorted((*BOUNDS, 0.5))]
     columns = {
-        "origin": own.time,
-        "time": asset.history.time[own.bar + step],
-        "base": asset.history.close[own.bar],
-        **dict(zip(names, asset.prices(own.bar, moves[:, None])[:, 0].T, strict=True)),
-        "actual": asset.actuals(own.bar, [step])[:, 0],
-        "predicted_return": own.median[0],
-        "actual_return": own.outcome,
+        "origin": scored.time,
+        "time": asset.history.time[scored.bar + step],
+        "base": asset.history.close[scored.bar],
+        **dict(zip(names, asset.prices(scored.bar, moves[:, None])[:, 0].T, strict=True)),
+        "actual": asset.actuals(scored.bar, [step])[:, 0],
+        "predicted_return": scored.median[0],
+        "actual_return": scored.outcome,
     }
     return pd.DataFrame(columns)
 

@@ -143,7 +143,8 @@ def _against(steps: list[PooledLosses], baseline: str, level: float) -> tuple[An
     reason += ", which could be luck."
     if not margin - gap <= _VAGUEST:
         return Answer(question, UNKNOWN, reason), False
-    return Answer(question, "Not clearly", reason) if gap < 0 else Answer(question, NO, reason, False), False
+    answer = Answer(question, "Not clearly", reason) if gap < 0 else Answer(question, NO, reason, False)
+    return answer, False
 
 
 def _trust(steps: list[PooledLosses]) -> Answer:
@@ -169,9 +170,9 @@ def _trust(steps: list[PooledLosses]) -> Answer:
         if found.any():
             start, holds = (f"Only {_ahead(steps, sound)};", None) if sound.any() else (f"{NO},", False)
             return Answer(question, f"{start} they are {fault} {_ahead(steps, found)}", reason, holds)
-    doubt = np.where(sound[:, None], 0, np.abs(excess) / tolerance)
-    step, size = np.unravel_index(doubt.argmax(), doubt.shape)
-    if doubt.max() > 1 and step != shown:
+    unproven = np.where(sound[:, None], 0, np.abs(excess) / tolerance)
+    step, size = np.unravel_index(unproven.argmax(), unproven.shape)
+    if unproven.max() > 1 and step != shown:
         share = sizes[size] / 100 + excess[step, size]
         reason += f" {_ahead([steps[step]])} the {sizes[size]}% range held {share:.0%}, "
         reason += f"but on only {count(steps[step].independent, 'separate outcome')}."

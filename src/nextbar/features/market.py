@@ -61,7 +61,9 @@ def _in_step(times: Sequence[Times], moves: Floats, unknown_clock: bool) -> Flag
         total = np.bincount(group, moves * in_step)[group] - moves * in_step
         others = total / np.where(count, count, np.nan)
         each = zip(np.split(moves, ends), np.split(others, ends), times, strict=True)
-        apart = in_step & (count > 0) & np.concatenate([out_of_step(*own, unknown_clock) for own in each])
+        apart = (
+            in_step & (count > 0) & np.concatenate([out_of_step(*series, unknown_clock) for series in each])
+        )
         if not apart.any():
             break
         in_step &= ~apart

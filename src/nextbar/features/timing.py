@@ -53,17 +53,17 @@ class LeadLag(NamedTuple):
     error: Floats  # standard, of either
 
     @classmethod
-    def of(cls, own: Floats, other: Floats) -> "LeadLag":
+    def of(cls, moves: Floats, other: Floats) -> "LeadLag":
         """From standardised moves, which are NaN where there are none."""
-        own = np.where(np.isfinite(other), own, np.nan)
+        moves = np.where(np.isfinite(other), moves, np.nan)
         with np.errstate(all="ignore"):
-            variance = average(own**2, _HALFLIFE)
+            variance = average(moves**2, _HALFLIFE)
             scale = np.sqrt(variance * average(other**2, _HALFLIFE))
-            same_bar = average(own * other, _HALFLIFE) / scale
-            carried = average(own * lagged(own), _HALFLIFE) / variance
-            lead = average(own * lagged(other), _HALFLIFE) / scale - same_bar * carried
+            same_bar = average(moves * other, _HALFLIFE) / scale
+            carried = average(moves * lagged(moves), _HALFLIFE) / variance
+            lead = average(moves * lagged(other), _HALFLIFE) / scale - same_bar * carried
             lead /= np.sqrt(np.maximum((1 - same_bar**2) * (1 - carried**2), 0.1))
-            return cls(same_bar, lead, np.minimum(np.cumsum(np.isfinite(own)), 3 * _HALFLIFE) ** -0.5)
+            return cls(same_bar, lead, np.minimum(np.cumsum(np.isfinite(moves)), 3 * _HALFLIFE) ** -0.5)
 
     @property
     def overlaps(self) -> Flags:
@@ -91,7 +91,7 @@ class LeadLag(NamedTuple):
         return self.same_bar * np.sign(self.lead)
 
 
-def out_of_step(own: Floats, other: Floats, time: Times, unknown_clock: bool) -> Flags:
+def out_of_step(moves: Floats, other: Floats, time: Times, unknown_clock: bool) -> Flags:
     """[bar]: whether the other's value may have come after this one's, for all that their times are equal."""
-    evidence = LeadLag.of(own, other)
+    evidence = LeadLag.of(moves, other)
     return evidence.closes_later(time) | (unknown_clock & ~evidence.same_clock)

@@ -22,7 +22,7 @@ from nextbar.features.panel import Panel
 from nextbar.features.volatility import VolatilityForecast
 from nextbar.models.protocol import COMBINED, Forecasts, Model, between_steps
 from nextbar.pipeline.walk_forward import Block
-from nextbar.support.arrays import Array, Floats, Integers
+from nextbar.support.arrays import Array, Floats, Floats32, Integers
 from nextbar.support.jit import INTEGERS, MATRIX, VECTOR, dense_floats, kernel
 from nextbar.targets.target import Target
 

@@ -28,44 +28,55 @@ _TIMESCALES = {
 }
 _FAST_WEIGHTS = [[0.52, 0.26, 0.13, 0.09], [0.32, 0.29, 0.19, 0.20], [0.20, 0.20, 0.24, 0.36]]
 _SLOW_WEIGHTS = [[0.10, 0.35, 0.35, 0.20], [0.05, 0.25, 0.40, 0.30], [0.00, 0.20, 0.40, 0.40]]
+_SPANS = {"steps": [1, 5, 21], "halflives": [2, 8, 40], "most_outside_weight": 0.65}
+_SIZES = {"from_range": 1.12, "from_close": 1.3, "largest_jump": 5.0, "floor": 0.17}
+_SEASONALITY = {"halflives": [60.0, 200.0, 16.0], "prior_counts": [1.0, 10.0, 1.5], "bounds": [0.1, 15.0]}
+_TARGETS = ("candle", "trend", "segment", "volatility")
+_NETWORK_SETTINGS = ("cell", "hidden", "layers", "dropout", "bidirectional", "embedding")
+_NETWORK_CONSTANTS: Json = {
+    "outputs": 16,
+    "last_step": False,
+    "forget_bias": 1.5,
+    "head_scale": 0.1,
+    "one_bias": False,
+}
+_PACE_THEN = ("memory", "patience", "doubt", "learning")
+_PACE_NOW = ("loss_memory", "calibration_memory", "prior_count", "learning_rate")
+_COMBINER_LIMITS = {
+    "overlap_power": 0.75,
+    "largest_regret": 7.0,
+    "widest_model": 2.5,
+    "largest_widening": 1.5,
+}
 _OUTPUT_FIELDS = ("importance", "centre_gain", "scale_gain", "shared_centre", "shared_scale", "shape_gain")
 _COMBINER_ARRAYS = {"usual_loss": "mean_loss", "stretch": "widening"}
 
 
 def from_format_1(old: Json, arrays: State) -> tuple[Json, State]:
     """The metadata and arrays of format 2."""
-    facts, migrated = old["facts"], _Models(old, arrays)
-    others = [
-        name for name in ("candle", "trend", "segment", "volatility") if name in old["settings"]["target"]
-    ]
+    facts, models = old["facts"], _Models(old, arrays)
+    others = [name for name in _TARGETS if name in old["settings"]["target"]]
+    groups = [*facts["groups"], "target trend"] if "trend" in others else facts["groups"]
+    combinations = [models.trend() if name == "trend" else models.ranged(name) for name in others]
     description = _typed(
         "ModelDescription",
         frequency=facts["frequency"],
-        timescale=migrated.timescale,
+        timescale=models.timescale,
         horizon=facts["horizon"],
         bars_needed=old["bars_needed"],
         price_column=facts["column"],
         file_columns=facts["columns"],
         events=facts["events"],
-        layout=[
-            _group(name, migrated.timescale)
-            for name in [*facts["groups"], *["target trend"] * ("trend" in others)]
-        ],
-        combinations=[
-            migrated.close(),
-            *(migrated.trend() if name == "trend" else migrated.ranged(name) for name in others),
-        ],
+        layout=[_group(name, models.timescale) for name in groups],
+        combinations=[models.close(), *combinations],
     )
     for answer in facts["evidence"]["verdict"]["answers"]:
         answer["holds"] = {"Yes": True, "No": False}.get(answer["answer"].split(",")[0])
     signs, steps = arrays["mark/rose"], list(range(1, old["steps"][-1] + 1))
-    fingerprint = {
-        "time": arrays["mark/time"],
-        "signs": signs,
-        "changes": np.full(signs.shape, np.nan, np.float16),
-    }
+    changes = np.full(signs.shape, np.nan, np.float16)
+    models.states["fingerprint"] = {"time": arrays["mark/time"], "signs": signs, "changes": changes}
     metadata = old | {"description": description, "evidence": facts["evidence"], "steps": steps}
-    return metadata, nested(migrated.states | {"fingerprint": fingerprint}) | {"cutoff": arrays["cutoff"]}
+    return metadata, nested(models.states) | {"cutoff": arrays["cutoff"]}
 
 
 class _Models:
@@ -75,77 +86,42 @@ class _Models:
         self.old, self.arrays, unit = old, arrays, old["facts"]["unit"]
         self.states: dict[str, State] = {}
         weights = _FAST_WEIGHTS if unit in ("intraday", "daily") else _SLOW_WEIGHTS
-        sizes = {
-            "from_range": 1.12,
-            "from_close": 1.3,
-            "largest_jump": 5.0,
-            "floor": 0.17,
-            "most_outside_weight": 0.65,
-        }
-        self.timescale: Json = _typed(
-            "Timescale", unit=unit, **dict(zip(_TIMESCALE_FIELDS, _TIMESCALES[unit], strict=True))
-        ) | {
-            "volatility": _typed(
-                "VolatilitySettings", weights=weights, steps=[1, 5, 21], halflives=[2, 8, 40], **sizes
-            ),
-            "seasonality": _typed(
-                "SeasonalitySettings",
-                halflives=[60.0, 200.0, 16.0],
-                prior_counts=[1.0, 10.0, 1.5],
-                bounds=[0.1, 15.0],
-            ),
-        }
+        self.timescale = _typed("Timescale", **dict(zip(_TIMESCALE_FIELDS, _TIMESCALES[unit], strict=True)))
+        self.timescale["unit"] = unit
+        self.timescale["volatility"] = _typed("VolatilitySettings", weights=weights, **_SPANS, **_SIZES)
+        self.timescale["seasonality"] = _typed("SeasonalitySettings", **_SEASONALITY)
 
     def close(self) -> Json:
         old, drift, season = self.old, self.timescale["drift"], self.timescale["season"]
         learned, outputs = np.unique(np.geomspace(1, old["steps"][-1], 5).round().astype(int)).tolist(), []
         for step in learned:
             shape = 1.21 * stdtrit(5 * step**0.15, _LEVELS) / stdtrit(5 * step**0.15, 0.9)
-            shape += (
-                drift and drift * step**0.5 - 0.02 * min(step, 21) ** 0.33 * (np.abs(shape) ** 1.3 - 0.7) / 2
-            )
+            if drift:
+                shape += drift * step**0.5 - 0.02 * min(step, 21) ** 0.33 * (np.abs(shape) ** 1.3 - 0.7) / 2
             outputs.append(_output(shape, 1 / step, 0, 0.4 * (step > 1), 0, step**-0.25, 0.45 * step**-0.4))
-        head = _typed(
-            "QuantileHead",
-            levels=_LEVELS,
-            targets=[*outputs, _output(0.75 * ndtri(_LEVELS), 0.25, 0, 0, 2, 0, 2)],
+        outputs.append(_output(0.75 * ndtri(_LEVELS), 0.25, 0, 0, 2, 0, 2))
+        ensemble = self._ensemble(
+            "", _typed("QuantileHead", levels=_LEVELS, targets=outputs), "close/network"
         )
         mean_steps = sorted({*learned, *range(1, min(learned[-1], 2 * season) * self.timescale["slow"])})
-        ensemble = self._ensemble("", head, "close/network")
-        self.states["close/network"] |= self._take("network/", "slopes", "spreads")
-        models = {
-            "network": _typed(
-                "CloseNetwork", ensemble=ensemble, learned_steps=learned, mean_steps=mean_steps
-            ),
+        network = _typed("CloseNetwork", ensemble=ensemble, learned_steps=learned, mean_steps=mean_steps)
+        baselines = {
             "random_walk": _typed("RandomWalk"),
             "garch": _typed("Garch", floor=0.01),
             "linear": _typed("Linear", spans=[1, 2, 3, 6, 12, 24, 64], narrowest=0.4),
             "ets": _typed("Ets", period=season),
             "theta": _typed("Theta", period=season),
         }
-        self.states |= {
-            f"close/{name}": under(name, self.arrays) for name in old["priors"] if name != "network"
-        }
-        self.states["close/combiner"] = {
-            _COMBINER_ARRAYS.get(key, key): array for key, array in under("blend", self.arrays).items()
-        }
-        names = {
-            "memory": "loss_memory",
-            "patience": "calibration_memory",
-            "doubt": "prior_count",
-            "learning": "learning_rate",
-        }
-        settings = _typed(
-            "CombinerSettings", **{new: float(old["pace"][name]) for name, new in names.items()}
-        )
-        settings |= {
-            "overlap_power": 0.75,
-            "largest_regret": 7.0,
-            "widest_model": 2.5,
-            "largest_widening": 1.5,
-        }
-        target, priors = _typed("Close", steps=old["steps"], levels=_LEVELS), list(old["priors"].values())
-        combination = _combination(target, [models[name] for name in old["priors"]], priors)
+        self.states["close/network"] |= self._take("network/", "slopes", "spreads")
+        self.states |= {f"close/{name}": under(name, self.arrays) for name in baselines}
+        blend = under("blend", self.arrays)
+        self.states["close/combiner"] = {_COMBINER_ARRAYS.get(key, key): blend[key] for key in blend}
+
+        pace = dict(zip(_PACE_NOW, (float(old["pace"][name]) for name in _PACE_THEN), strict=True))
+        settings = _typed("CombinerSettings", **pace, **_COMBINER_LIMITS)
+        target = _typed("Close", steps=old["steps"], levels=_LEVELS)
+        models = [baselines.get(name, network) for name in old["priors"]]
+        combination = _combination(target, models, list(old["priors"].values()))
         return combination | {"settings": settings, "calibrated": [[0.3, 0.37], [0.1, 0.41], [0.025, 0.17]]}
 
     def ranged(self, name: str) -> Json:
@@ -160,82 +136,60 @@ class _Models:
             shapes = (normal, 1), (np.exp(0.8 * normal), 0 if slow else -0.7)
             outputs = [_output(shape, 0.3, 0, 0.2, 0, shared, 0.1) for shape, shared in shapes]
         else:
-            target, later = (
-                _typed("RealisedVolatility", steps=steps, levels=_FEW_LEVELS),
-                0.85 * np.exp(0.4 * normal),
-            )
-            outputs = [
-                _output(half if step == 1 else later, step**-0.25, 0, 0.3, 0, step**-0.2, 0.2)
-                for step in steps
-            ]
-        head = _typed(
-            "QuantileHead", levels=_FEW_LEVELS, targets=[*outputs, _output(0.75 * normal, 0.4, 0, 0, 2, 0, 1)]
-        )
-        network = _typed(
-            "RangedNetwork", target=target, ensemble=self._ensemble(f"{name}/", head, f"{name}/network")
-        )
+            target = _typed("RealisedVolatility", steps=steps, levels=_FEW_LEVELS)
+            by_step = {step: half if step == 1 else 0.85 * np.exp(0.4 * normal) for step in steps}
+            outputs = [_output(by_step[step], step**-0.25, 0, 0.3, 0, step**-0.2, 0.2) for step in steps]
+        outputs.append(_output(0.75 * normal, 0.4, 0, 0, 2, 0, 1))
+        head = _typed("QuantileHead", levels=_FEW_LEVELS, targets=outputs)
+        ensemble = self._ensemble(f"{name}/", head, f"{name}/network")
+        network = _typed("RangedNetwork", target=target, ensemble=ensemble)
         old = under(f"network/{name}", self.arrays)
         self.states[f"{name}/network"] |= self._take(f"network/{name}/", "slopes", "spreads")
         if name != "volatility":
             self.states[f"{name}/past_{name}s"] = {"past": old["past"]}
             return _combination(target, [network, _typed("PastQuantiles", target=target)], [0.75, 0.25])
         self.states["volatility/har"] = {"weights": old["har"], "errors": old["errors"]}
-        return _combination(
-            target, [network, _typed("Har", target=target, floor=0.05)], [0.3, 0.7] if slow else [0.75, 0.25]
-        )
+        har = _typed("Har", target=target, floor=0.05)
+        return _combination(target, [network, har], [0.3, 0.7] if slow else [0.75, 0.25])
 
     def trend(self) -> Json:
         steps, ensembles = [3, 5, 21] if self.timescale["unit"] == "daily" else self.timescale["steps"], []
+        auxiliary = _typed("Gains", importance=1, centre=0, scale=1, constants=1)
         for step in steps:
             gains = _typed("Gains", importance=step**-0.5, centre=0.05, scale=step**-0.25, constants=0.1)
-            head = _typed(
-                "ClassHead", targets=[gains, _typed("Gains", importance=1, centre=0, scale=1, constants=1)]
-            )
+            head = _typed("ClassHead", targets=[gains, auxiliary])
             ensembles.append(self._ensemble(f"trend-{step}/", head, f"trend/network/{step}"))
         ensembles[-1]["extra_inputs"] = "trend"
         self.states["trend/network"] = self._take("network/trend/", "slopes", "spreads")
         self.states["trend/frequencies"] = self._take("network/trend/", "past")
         target = _typed("Trend", steps=steps, levels=[], band=0.4)
-        models = [
-            _typed("TrendNetwork", target=target, ensembles=ensembles),
-            _typed("Frequencies", target=target),
-        ]
-        return _combination(target, models, [0.75, 0.25])
+        network = _typed("TrendNetwork", target=target, ensembles=ensembles)
+        return _combination(target, [network, _typed("Frequencies", target=target)], [0.75, 0.25])
 
     def _ensemble(self, name: str, head: Json, key: str) -> Json:
         settings, trained_on = self.old["settings"], self.arrays["network/series"].tolist()
-        weights, informed, losses = self._take(
-            f"network/{name}", "weights", "informed", "training_loss"
-        ).values()
-        labels, levels = len(head["targets"]), len(head.get("levels", ()))
-        architecture = {
-            key: settings[key]
-            for key in ("cell", "hidden", "layers", "dropout", "bidirectional", "embedding")
-        }
+        old = self._take(f"network/{name}", "weights", "informed", "training_loss")
+        constants = len(head["targets"]) * (len(head.get("levels", ())) or 2)
+        architecture = {field: settings[field] for field in _NETWORK_SETTINGS} | _NETWORK_CONSTANTS
         architecture |= {
-            "inputs": len(informed),
-            "outputs": 16,
+            "inputs": len(old["informed"]),
             "series": len(trained_on) + 1,
-            "constants": labels * (levels or 2),
+            "constants": constants,
         }
-        architecture |= {"last_step": False, "forget_bias": 1.5, "head_scale": 0.1, "one_bias": False}
-        self.states[key] = to_state_dict(Architecture(**architecture), weights) | {
+        self.states[key] = to_state_dict(Architecture(**architecture), old["weights"]) | {
             "embedding_rows": np.array(list(map(trained_on.index, self.old["series"]))),
-            "trained_inputs": informed,
-            "training_loss": losses,
-        }
-        sizes = {
-            "window": settings["window"] or self.timescale["window"],
-            "members": len(weights),
-            "extra_inputs": None,
+            "trained_inputs": old["informed"],
+            "training_loss": old["training_loss"],
         }
         return _typed(
             "Ensemble",
             name=name,
             architecture=_typed("Architecture", **architecture),
             head=head,
+            window=settings["window"] or self.timescale["window"],
+            members=len(old["weights"]),
+            extra_inputs=None,
             settings=_typed("Settings"),
-            **sizes,
         )
 
     def _take(self, prefix: str, *names: str) -> State:
@@ -244,7 +198,7 @@ class _Models:
 
 def _group(name: str, timescale: Json) -> list[Any]:
     """Its `InputName` and its columns. How many a user's function gave was not kept."""
-    unit, slow, (prefix, _, own_name) = timescale["unit"], timescale["slow"], name.partition(" ")
+    unit, slow, (prefix, _, given) = timescale["unit"], timescale["slow"], name.partition(" ")
     seasons = " ".join(f"season_{step}" for step in range(1, timescale["season"]))
     week = "week_sine week_cosine friday year_end expiry" + " time_of_day" * (unit == "intraday")
     lags = "lag_1 lag_2 lags_3_to_5 lags_6_to_11 momentum_24 steady_last steady_momentum_2 steady_momentum_6"
@@ -264,11 +218,9 @@ def _group(name: str, timescale: Json) -> list[Any]:
         "column": "level change trend",
         "target": " ".join(f"momentum_{horizons} distance_{horizons}" for horizons in (3, 6, 12)),
     }
-    kind = "group" if not own_name else "covariate" if prefix == "with" else prefix
-    return [
-        _typed("InputName", kind=kind, name=own_name or name),
-        columns[prefix].split() if prefix in columns else None,
-    ]
+    kind = "group" if not given else "covariate" if prefix == "with" else prefix
+    named = _typed("InputName", kind=kind, name=given or name)
+    return [named, columns[prefix].split() if prefix in columns else None]
 
 
 def _combination(target: Json, models: list[Json], priors: list[float]) -> Json:

@@ -26,16 +26,8 @@ _KIND = "forecaster"
 _NOT_SAVED = ("device", "ray", "tensorboard", "covariates", "events", "features", "start")
 # All that a description may hold, beside the targets and the models. Their names are part of the format.
 _TYPES = (
-    *(
-        ModelDescription,
-        Timescale,
-        VolatilitySettings,
-        SeasonalitySettings,
-        InputName,
-        Combination,
-        CombinerSettings,
-    ),
-    *(Ensemble, Architecture, QuantileHead, OutputSpec, ClassHead, Gains),
+    *(ModelDescription, InputName, Timescale, VolatilitySettings, SeasonalitySettings),
+    *(Combination, CombinerSettings, Ensemble, Architecture, QuantileHead, OutputSpec, ClassHead, Gains),
 )
 
 

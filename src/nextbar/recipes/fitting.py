@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from nextbar.engine.cpu.threads import map_groups
 from nextbar.engine.devices import choose_device
-from nextbar.engine.heads.losses import squared_error
+from nextbar.engine.heads.fused_loss import squared_error
 from nextbar.engine.optimisers import Optimiser, Schedule
 from nextbar.engine.population import Architecture, Population, random_stream
 from nextbar.engine.sampling import NEVER, Batch, Windows
 from nextbar.engine.stopping import after, loss_below
 from nextbar.engine.tensorboard import TensorBoardLogger
-from nextbar.engine.threads import map_groups
 from nextbar.engine.training import Observer, Step, train
 from nextbar.recipes.examples import Examples
 from nextbar.recipes.initialisers import Initialiser

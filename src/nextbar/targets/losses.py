@@ -134,18 +134,6 @@ def class_losses(
     return _recorded(asset, origins, parts, outcomes, waits, tuple(forecasts), brier, others)
 
 
-def move_losses(
-    asset: Asset,
-    origins: Integers,
-    steps: tuple[int, ...],
-    forecasts: Mapping[str, Array],
-    levels: tuple[float, ...] = LEVELS,
-) -> ForecastLosses:
-    """Of anyone's forecasts of the close."""
-    waits = np.array(steps)
-    return quantile_losses(asset, origins, steps, asset.outcomes(origins, waits), waits, forecasts, levels)
-
-
 def at_part(
     losses: LossesBySeries, part: Any, chosen: Mapping[str, Flags] | None = None
 ) -> dict[str, ForecastLosses]:

@@ -1,4 +1,4 @@
-"""Every target and every model: what each model needs, and its weight before it has a record."""
+"""Every target and every model: what each model needs, and its weight before any outcome is seen."""
 
 from collections.abc import Callable
 from typing import NamedTuple

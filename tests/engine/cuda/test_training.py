@@ -5,6 +5,7 @@ import pytest
 import torch
 from engine.cuda.support import GPU, REAL, Tape, assert_close, on_gpu
 
+from nextbar.engine.cpu.threads import map_groups
 from nextbar.engine.cuda import graphs
 from nextbar.engine.devices import choose_device
 from nextbar.engine.heads.quantiles import OutputSpec, QuantileHead
@@ -12,7 +13,6 @@ from nextbar.engine.optimisers import Optimiser, one_cycle
 from nextbar.engine.population import Architecture, Population, random_stream
 from nextbar.engine.sampling import Rows, Windows
 from nextbar.engine.stopping import after
-from nextbar.engine.threads import map_groups
 from nextbar.engine.training import train
 from nextbar.support.errors import InputError
 

@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-from nextbar.models.baselines.smoother import seasonal_indices
 from statsmodels.tsa.forecasting.theta import ThetaModel
 from statsmodels.tsa.seasonal import seasonal_decompose
 from statsmodels.tsa.stattools import acf
 
-from nextbar.models.baselines.smoothing import smooth
+from nextbar.models.baselines.smoothing import seasonal_indices, smooth
 from nextbar.models.baselines.theta import Theta, is_seasonal
 
 

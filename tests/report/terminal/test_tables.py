@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from evaluate.samples import NORMAL, ledger_of, normal
+from evaluate.samples import NORMAL, losses_of, normal
 from rich.cells import cell_len
 from rich.console import Console
 
@@ -58,6 +58,6 @@ def test_a_panel_keeps_a_line_for_each_series_and_names_as_text():
 def test_scores_have_a_line_for_each_step_and_model():
     changes = np.random.default_rng(0).normal(0, 0.01, 900)
     quantiles = normal(0, 0.01, 900, (1, 5))
-    shown = lines(score_lines(overall_table({"A": ledger_of(changes, quantiles, (1, 5), garch=quantiles)})))
+    shown = lines(score_lines(overall_table({"A": losses_of(changes, quantiles, (1, 5), garch=quantiles)})))
     assert [line[6:].split()[0] for line in shown[2:8]] == ["nextbar", "random_walk", "garch"] * 2
     assert lines(score_lines(overall_table({}))) == []

@@ -152,8 +152,9 @@ def _unlabelled(table: Table, columns: list[Column], long: bool, parse: Parser) 
 
 def _counts_rows(column: Column) -> bool:
     """A column headed index may hold row numbers, or a price index."""
-    counts_rows = as_strings(column.cells[:2]).to_pylist() in (["0", "1"], ["1", "2"])
-    return column.meaning == "counter" or (fold(column.label) == "index" and counts_rows)
+    if fold(column.label) == "index" and as_strings(column.cells[:2]).to_pylist() in (["0", "1"], ["1", "2"]):
+        return True
+    return column.meaning == "counter"
 
 
 def _with_initials(columns: list[Column]) -> list[Column]:

@@ -15,13 +15,13 @@ from nextbar.data.parse.fields import Quote
 from nextbar.data.parse.grid import as_text
 from nextbar.data.parse.numbers import is_missing
 from nextbar.data.parse.table import Column, NumberReader, Table, unescape
-from nextbar.data.parse.times import as_strings
+from nextbar.data.parse.times import ParsedTimes, as_strings
 from nextbar.data.vocabulary import ROLES, SHARE_SEGMENTS, fold, look_up, meaning
 from nextbar.support.arrays import Flags, Floats, Integers, Times
 from nextbar.support.errors import InputError
 
 
-def usable_rows(table: Table, times: Times, priced: Flags, wanted: Flags, findings: Findings) -> Flags:
+def usable_rows(table: Table, times: ParsedTimes, priced: Flags, wanted: Flags, findings: Findings) -> Flags:
     label, usable = table.grid.label, ~np.isnat(times.wall)
     undated = np.flatnonzero(priced & ~usable)
     _refuse_many(table, table.time, undated, priced.sum(), "a date", "--date-order may help.")

@@ -20,10 +20,10 @@ from nextbar.data.parse.numbers import (
     parse_numbers,
     unclear_cell,
 )
-from nextbar.data.parse.times import as_strings, is_written_time, parse_times, with_clock
+from nextbar.data.parse.times import ParsedTimes, as_strings, is_written_time, parse_times, with_clock
 from nextbar.data.read_options import ReadOptions
 from nextbar.data.vocabulary import MONTHS, fold, look_up, meaning
-from nextbar.support.arrays import Floats, Times
+from nextbar.support.arrays import Floats
 from nextbar.support.errors import InputError
 
 _SAMPLE = 200  # cells that settle a column's decimal mark
@@ -110,7 +110,7 @@ def _filled(cells: pa.Array) -> pa.Array:
     return cells.filter(~is_missing(cells))
 
 
-def read_times(table: Table, options: ReadOptions) -> tuple[Times, list[Column]]:
+def read_times(table: Table, options: ReadOptions) -> tuple[ParsedTimes, list[Column]]:
     """Each row's time, and the columns that it was put together from."""
     used, cells, label = [table.time], table.time.cells, table.grid.label
     if table.time.meaning == "year" or all(len(text) == 4 for text in table.time.probe):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nextbar.data.parse.dates import DAY, parse_dates, spelling
 from nextbar.data.parse.numbers import parse_numbers
-from nextbar.support.arrays import Floats, Integers
+from nextbar.support.arrays import Floats, Integers, Times
 
 _BARE_NUMBER = re.compile(r"-?\d+([.,]\d+)?([eE]\+?\d+)?")
 # Such as $2019.05, 1950K or 1 234,5. These would otherwise pass for a month, a year and a day.
@@ -30,7 +30,7 @@ _AFTER_HOUR = re.compile(
 
 @dataclass(frozen=True)
 class ParsedTimes:
-    wall: ParsedTimes  # as the file's clock shows them; NaT where a cell is not a time
+    wall: Times  # as the file's clock shows them; NaT where a cell is not a time
     offset: NDArray[np.timedelta64] | None = None  # ahead of UTC, if the file says
     zone: str = "UTC"
     span: NDArray[np.int8] | None = None  # where some dates name whole months, quarters or years

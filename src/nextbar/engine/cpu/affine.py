@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch.autograd.function import once_differentiable
 
-from nextbar.engine.cpu.arrays import copy_into, empty, in_whole_vectors, scratch
+from nextbar.engine.cpu.buffers import copy_into, empty, in_whole_vectors, scratch
 from nextbar.engine.cpu.matmul import matmul
 from nextbar.engine.cpu.vectors import padded
 from nextbar.support.jit import floats, kernel

@@ -9,10 +9,10 @@ from numpy.lib.stride_tricks import as_strided
 from torch.autograd.function import once_differentiable
 
 from nextbar.engine.cells import CELLS
-from nextbar.engine.cpu.arrays import empty, in_whole_vectors
+from nextbar.engine.cpu.buffers import empty, in_whole_vectors
+from nextbar.engine.cpu.threads import parallel_for
 from nextbar.engine.cpu.time_loop import backward_kernel, forward_kernel
 from nextbar.engine.cpu.vectors import padded
-from nextbar.engine.threads import parallel_for
 
 
 class Recurrence(torch.autograd.Function):

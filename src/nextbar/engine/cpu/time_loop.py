@@ -16,7 +16,7 @@ from typing import Any
 import numba
 
 from nextbar.engine.cells import CELLS
-from nextbar.engine.cpu.arrays import clear, copy_into, scratch, transpose_into
+from nextbar.engine.cpu.buffers import clear, copy_into, scratch, transpose_into
 from nextbar.engine.cpu.matmul import matmul
 from nextbar.engine.cpu.vectors import LANES, Emitter, Grid, vector_intrinsic
 from nextbar.support.jit import floats, kernel

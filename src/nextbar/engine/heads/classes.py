@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from nextbar.engine.cpu.vectors import CACHE_LINE
-from nextbar.engine.heads.losses import FusedLoss
+from nextbar.engine.heads.fused_loss import FusedLoss
 from nextbar.support.jit import dense_floats, floats, kernel
 
 OPEN_END = 1e6  # the outer edge of the first class and of the last

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from nextbar.engine.cpu.arrays import empty
+from nextbar.engine.cpu.buffers import empty
 from nextbar.engine.cpu.vectors import CACHE_LINE, padded
 from nextbar.engine.cuda import is_gpu
-from nextbar.engine.heads.losses import FusedLoss
+from nextbar.engine.heads.fused_loss import FusedLoss
 from nextbar.support.arrays import Floats32
 from nextbar.support.jit import dense_floats, floats, kernel
 

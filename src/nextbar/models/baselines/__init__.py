@@ -1,1 +1,1 @@
-"""The classical models, which the networks are blended with and tested against."""
+"""The classical models, which the networks are combined with and tested against."""

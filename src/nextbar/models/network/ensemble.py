@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from nextbar.engine.cpu.threads import map_groups
 from nextbar.engine.devices import choose_device
 from nextbar.engine.heads.classes import ClassHead
 from nextbar.engine.heads.quantiles import QuantileHead
 from nextbar.engine.population import Architecture, Population
 from nextbar.engine.sampling import Batch, Rows, Windows
 from nextbar.engine.state_dict import from_state_dict
-from nextbar.engine.threads import map_groups
 from nextbar.features.panel import Inputs, Origins, Panel
 from nextbar.models.protocol import Fold, State
 from nextbar.settings import Settings

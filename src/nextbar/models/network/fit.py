@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from nextbar.engine.cpu.threads import map_groups
 from nextbar.engine.optimisers import Optimiser, one_cycle
 from nextbar.engine.population import Population, affine, random_stream
 from nextbar.engine.recurrence import reversed_in_time
@@ -17,7 +18,6 @@ from nextbar.engine.sampling import Batch, Rows, Windows
 from nextbar.engine.state_dict import to_state_dict
 from nextbar.engine.stopping import EarlyStopping, StopRule, after
 from nextbar.engine.tensorboard import TensorBoardLogger, run_name, unseen
-from nextbar.engine.threads import map_groups
 from nextbar.engine.training import Trained, evaluate, train
 from nextbar.features.labels import Labels
 from nextbar.features.panel import Panel, all_times

@@ -33,7 +33,7 @@ class Ahead:
 
 
 @dataclass(frozen=True)
-class Record:
+class BacktestDetails:
     """The parts of a backtest that a saved model does not keep."""
 
     series: dict[str, tuple[ForecastLosses, Asset]]
@@ -58,7 +58,7 @@ class Contents:
     command: str
     versions: dict[str, str]
     chosen: list[str]  # the series to chart, if not the first few
-    record: Record | None
+    backtest: BacktestDetails | None
     ahead: Ahead | None
 
     @classmethod
@@ -71,7 +71,7 @@ class Contents:
         fits: Sequence[Fit],
         script: str,
         chosen: str | Sequence[str],
-        record: Record | None,
+        backtest: BacktestDetails | None,
         ahead: Ahead | None = None,
     ) -> "Contents":
         """The `summary` is all that a saved model keeps of its backtest."""
@@ -90,7 +90,7 @@ class Contents:
             command=command_line() or script,
             versions=summary["versions"],
             chosen=checked_series(chosen, assets),
-            record=record,
+            backtest=backtest,
             ahead=ahead,
         )
 

@@ -32,7 +32,7 @@ def few_steps(steps: Sequence[int]) -> list[int]:
 
 class _Page:
     def __init__(self, contents: Contents) -> None:
-        self.contents, self.ahead, self.record = contents, contents.ahead, contents.record
+        self.contents, self.ahead, self.backtest = contents, contents.ahead, contents.backtest
         self.unit, self.zone = contents.prices.frequency.unit, contents.prices.timezone
         self.parts: Any = templates().get_template("parts.html").module
         self.names = sorted(contents.assets, key=str.casefold)
@@ -40,13 +40,15 @@ class _Page:
         self.horizon = int(self.ahead.table["step"].max()) if self.ahead else contents.steps[-1]
         self.coming = few_steps([step for step in contents.steps if step <= self.horizon])
         self.scored = few_steps(sorted(set(contents.overall["step"].tolist())))
-        self.scores = self.record.scores[self.record.scores["model"] == "nextbar"] if self.record else None
+        self.scores = (
+            self.backtest.scores[self.backtest.scores["model"] == "nextbar"] if self.backtest else None
+        )
 
     def html(self) -> str:
         contents, shared = self.contents, self._shared()
         series = [self._forecast(name) | self._evidence(name) for name in self.charted]
         times = [asset.history.time for asset in contents.assets.values()]
-        tested = [losses.time for losses, _ in self.record.series.values()] if self.record else []
+        tested = [losses.time for losses, _ in self.backtest.series.values()] if self.backtest else []
         limits = {"latest": price_charts.MOST_PAST_FORECASTS, "dots": price_charts.MOST_DOTS}
         return render(
             "report.html",
@@ -69,7 +71,7 @@ class _Page:
         )
 
     def _shared(self) -> Slots:
-        contents, record = self.contents, self.record
+        contents, backtest = self.contents, self.backtest
         slots: Slots = defaultdict(dict)
         if contents.training:
             slots["training"] = evidence_charts.training_chart(contents.training)
@@ -79,16 +81,20 @@ class _Page:
         for step in self.scored:
             models = tables.model_table(_at(contents.overall, step))
             slots["scores"][step] = self.parts.table(models, strong=[0])
-            if record:
-                advantage = evidence_charts.advantage_chart(_at(record.advantage, step), self.unit, self.zone)
+            if backtest:
+                advantage = evidence_charts.advantage_chart(
+                    _at(backtest.advantage, step), self.unit, self.zone
+                )
                 slots["advantage"][step] = packed(advantage)
-                slots["calibration"][step] = evidence_charts.calibration_chart(_at(record.calibration, step))
-                rows = _at(record.by_phase[record.by_phase["model"] == "nextbar"], step)
+                slots["calibration"][step] = evidence_charts.calibration_chart(
+                    _at(backtest.calibration, step)
+                )
+                rows = _at(backtest.by_phase[backtest.by_phase["model"] == "nextbar"], step)
                 phases = {"Phase when made": [phase.capitalize() for phase in rows["phase"]]}
                 slots["by_phase"][step] = self.parts.table(tables.score_table(rows, phases))
-        if record and record.importance:
-            slots["inputs"] = evidence_charts.inputs_chart(record.importance.table)
-            slots["inputs_finding"] = self.parts.text(wording.importance_sentence(record.importance))
+        if backtest and backtest.importance:
+            slots["inputs"] = evidence_charts.inputs_chart(backtest.importance.table)
+            slots["inputs_finding"] = self.parts.text(wording.importance_sentence(backtest.importance))
         return dict(slots)
 
     def _forecast(self, name: str) -> Slots:
@@ -118,18 +124,18 @@ class _Page:
         return slots
 
     def _evidence(self, name: str) -> Slots:
-        if not self.record or self.scores is None or name not in self.record.series:
+        if not self.backtest or self.scores is None or name not in self.backtest.series:
             return {}
         if self.ahead and name in self.ahead.unseen:  # it only shares a tested series' name
             return {}
-        all_steps, asset = self.record.series[name]
+        all_steps, asset = self.backtest.series[name]
         slots: Slots = defaultdict(dict)
         for step in self.scored:
             if len(losses := all_steps.at(step)):
                 slots["past"][step] = packed(price_charts.past_chart(losses, asset, self.zone))
                 slots["returns"][step] = price_charts.returns_chart(losses)
                 slots["correlation"][step] = self.parts.text(wording.returns_sentence(losses))
-        if len(self.record.series) > 1:
+        if len(self.backtest.series) > 1:
             rows = self.scores[(self.scores["series"] == name) & self.scores["step"].isin(self.scored)]
             scores = tables.score_table(rows, tables.step_cells(rows, self.unit))
             slots["series_scores"] = self.parts.table(scores)

@@ -49,7 +49,7 @@ def render(prices: Prices, everything: bool) -> RenderableType:
 def _overview(series: list[dict[str, Any]]) -> Table:
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in ("series", "bars", "first", "last", "last close", "frequency", "calendar"):
-        side = "right" if heading in ("bars", "last close") else "left"
+        side: Any = "right" if heading in ("bars", "last close") else "left"
         table.add_column(heading, justify=side, overflow="fold")
     for one in series:
         span = (one[end][:16].replace("T", " ") for end in ("first", "last"))

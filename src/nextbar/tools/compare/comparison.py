@@ -130,7 +130,7 @@ class Comparison:
         ranking = Ranking.of(losses, len(variants), self._refits, members)
         self._ranking = ranking = replace(ranking, too_good=too_good)
         names = next(iter(losses.values())).models
-        inputs = {own.name: (own.subject, own.adds) for own in variants if own.subject}
+        inputs = {each.name: (each.subject, each.adds) for each in variants if each.subject}
         chosen = variants[ranking.pick if ranking.confirmed else 0]
 
         self.table = ranking_table(ranking, names)
@@ -189,13 +189,13 @@ class Comparison:
 
     def save(self, folder: str | Path) -> None:
         """Write comparison.csv, summary.json, and best.toml for `--config`."""
-        own: dict[str, Writer] = {
+        writers: dict[str, Writer] = {
             "comparison.csv": partial(write_csv, self.table),
             "summary.json": lambda path: write_json(self.summary, path),
         }
-        own |= config_writers(self.settings, Path(folder, "best.toml"))
+        writers |= config_writers(self.settings, Path(folder, "best.toml"))
         outside = [(variant.settings.covariates, variant.settings.events) for variant in self._variants]
-        write_folder(folder, own, ["compare"], input_files(self._job.prices.request[0], outside))
+        write_folder(folder, writers, ["compare"], input_files(self._job.prices.request[0], outside))
 
 
 def _informative(

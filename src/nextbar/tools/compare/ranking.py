@@ -17,7 +17,7 @@ TOO_GOOD = "too good to be true"
 # Another seed alone can move the loss by 0.1%, and by more with fewer networks or dates than these.
 # The tests take the trained networks as given, so they would find that significant.
 _LEAST_GAIN, _MEMBERS, _DATES = 0.0015, 8, 4000
-_LARGEST_DOUBT = 0.05  # while a difference this large cannot be ruled out, finding none says little
+_VAGUEST = 0.05  # while a difference this large cannot be ruled out, finding none says little
 _SMALLEST_PART = 0.3  # of the dates, on either side of the split
 _BY_MODEL = ("median", "loss", "rise", "under", "up_to")
 
@@ -42,14 +42,14 @@ class LossRatios(NamedTuple):
         weights = [1 / pool.step for pool in steps]
 
         def at_any_step(p_values: list[Floats]) -> Floats:
-            return np.array([np.fmin.reduce(across_steps(own)) for own in np.transpose(p_values)])
+            return np.array([np.fmin.reduce(across_steps(model)) for model in np.transpose(p_values)])
 
         return cls(
             np.average(ratios, axis=0, weights=weights),
             tests[0].margin(),
             at_any_step([test.p_below for test in tests]),
             at_any_step([test.p_above for test in tests]),
-            {pool.step: own for pool, own in zip(steps, ratios, strict=True)},
+            {pool.step: ratio for pool, ratio in zip(steps, ratios, strict=True)},
             ratios[0] * np.exp(np.log(steps[0].mean_loss[:, 0].clip(1e-300)).mean()),
         )
 
@@ -72,8 +72,8 @@ class Ranking:
     ) -> "Ranking":
         """`members` is the fewest networks that a variant averages."""
         split, models = split_date(losses, refits), len(next(iter(losses.values())).models)
-        firsts = {name: own.time.searchsorted(split) for name, own in losses.items()}
-        places = {name: np.arange(len(own)) - firsts[name] for name, own in losses.items()}
+        firsts = {name: series.time.searchsorted(split) for name, series in losses.items()}
+        places = {name: np.arange(len(series)) - firsts[name] for name, series in losses.items()}
         steps, dates = all_parts(losses), max(map(len, losses.values()))
 
         def ratios_where(wanted: Callable[[Integers, int], Flags]) -> LossRatios:
@@ -81,7 +81,7 @@ class Ranking:
             cuts = (at_part(losses, step, chosen[step]) for step in steps)
             # A price that never moves says nothing of a forecast, yet its ratios can be huge.
             moving = ([series for series in cut.values() if series.outcome.any()] for cut in cuts)
-            return LossRatios.of([PooledLosses(own) for own in moving if own], models)
+            return LossRatios.of([PooledLosses(cut) for cut in moving if cut], models)
 
         return cls(
             variants,
@@ -110,8 +110,8 @@ class Ranking:
         """For each challenger, over all the forecasts."""
         gap, margin = self.overall.ratio - 1, self.overall.margin
         clear = (self.p_values < SIGNIFICANCE) & (np.abs(gap) >= self.least_gain)
-        doubt = np.where(np.abs(gap) + margin <= _LARGEST_DOUBT, SAME, UNKNOWN)
-        found = np.where(clear, np.where(gap < 0, BETTER, WORSE), doubt)
+        otherwise = np.where(np.abs(gap) + margin <= _VAGUEST, SAME, UNKNOWN)
+        found = np.where(clear, np.where(gap < 0, BETTER, WORSE), otherwise)
         return np.where(self._tainted, TOO_GOOD, found)[1 : self.variants].tolist()
 
     @property

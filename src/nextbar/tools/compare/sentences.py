@@ -66,7 +66,7 @@ def finding_sentences(table: pd.DataFrame, inputs: Mapping[str, tuple[str, bool]
             sentences.append(f"{start} {base} and {each}{some(names, most=_MOST_NAMED)}.")
     found = input_findings(table, inputs)
     for finding in ("useful", "harmful", SAME, UNKNOWN):
-        if names := [subject for subject, own in found.items() if own == finding]:
+        if names := [subject for subject, result in found.items() if result == finding]:
             sentences.append(f"{finding.capitalize()}: {some(names, most=_MOST_NAMED)}.")
     return sentences
 
@@ -94,8 +94,8 @@ def comparison_lines(
     table: pd.DataFrame, sentences: Sequence[str], forecasts: int, least_gain: float
 ) -> Group:
     def changes(column: str) -> list[str]:
-        own = table["variant"].eq("garch") if column == "vs_garch" else table["role"].eq("base")
-        return [number(ratio - 1, "+z.2%") for ratio in table[column].mask(own)]
+        reference = table["variant"].eq("garch") if column == "vs_garch" else table["role"].eq("base")
+        return [number(ratio - 1, "+z.2%") for ratio in table[column].mask(reference)]
 
     cells = {
         "Variant": list(table["variant"]),

@@ -74,13 +74,13 @@ def _each_covariate_left_out(base: Variant) -> Iterator[Variant]:
     for dropped in base.inputs.covariates:
         sources = []
         for source, outside, called in files:
-            if all(own == name != dropped for own, name in called.items()):
+            if all(original == name != dropped for original, name in called.items()):
                 sources.append(source)
             elif list(called.values()) != [dropped]:
                 table = outside.table.assign(series=outside.table["series"].map(called))
                 sources.append(table[table["series"] != dropped])
-        kept = {name: own for name, own in base.inputs.covariates.items() if name != dropped}
-        lags = {name: own.lag for name, own in kept.items() if own.lag is not None}
+        kept = {name: covariate for name, covariate in base.inputs.covariates.items() if name != dropped}
+        lags = {name: covariate.lag for name, covariate in kept.items() if covariate.lag is not None}
         subject = f"covariate {dropped}" if dropped in (*GROUPS, "events") else dropped
         changes = {"covariates": sources, "lag": lags}
         yield base.changed(f"without {subject}", changes, covariates=kept, subject=subject)
@@ -116,8 +116,8 @@ def varied(
     choices = [[(name, value) for value in values] for name, values in _lists(vary).items()]
     _check_count(math.prod(map(len, choices)) if grid else sum(map(len, choices)))
     for changes in itertools.product(*choices) if grid and choices else zip(itertools.chain(*choices)):
-        own = " ".join(_label(name, getattr(base.settings, name, None)) for name, _ in changes)
-        yield custom(base, " ".join(_label(*change) for change in changes), dict(changes), own)
+        counterpart = " ".join(_label(name, getattr(base.settings, name, None)) for name, _ in changes)
+        yield custom(base, " ".join(_label(*change) for change in changes), dict(changes), counterpart)
 
 
 def custom(base: Variant, name: str, changes: Any, counterpart: str = "base") -> Variant:

@@ -41,14 +41,17 @@ def read_forecasts(source: Any, reading: ReadOptions, model: str | None, in_fold
     A folder stands for the files named like `in_folders` at any depth, or else for all of its own.
     """
     sources = [
-        (_within(Path(own), in_folders) if isinstance(own, str | Path) else None) or own
-        for own in (source if isinstance(source, list | tuple) else [source])
+        (_within(Path(item), in_folders) if isinstance(item, str | Path) else None) or item
+        for item in (source if isinstance(source, list | tuple) else [source])
     ]
     tables = [_first_table(sheets) for sheets in open_source(sources, replace(reading, sheet=None))]
     if not tables:
         raise InputError("no forecasts were given.")
     frames = [frame for table in tables for frame in _frames(table, reading, model)]
-    if len({tuple(sorted({"origin", "time", "step", "series", "base"} & set(own))) for own in frames}) > 1:
+    if (
+        len({tuple(sorted({"origin", "time", "step", "series", "base"} & set(frame))) for frame in frames})
+        > 1
+    ):
         files = some([table.grid.label for table in tables])
         raise InputError(f"the forecasts in {files} are not laid out alike.\nPass one kind at a time.")
     for key in {"origin", "time"} & set(frames[0]):
@@ -95,7 +98,9 @@ def _frames(table: Table, reading: ReadOptions, model: str | None) -> list[pd.Da
         c for c in rest if c is table.time or c.kind == "time" or (c.meaning == "time" and "origin" in keys)
     )
     named = (column for column in rest if column.meaning == "series")
-    keys |= {key: column for key, own in (("time", dates), ("series", named)) if (column := next(own, None))}
+    keys |= {
+        key: column for key, found in (("time", dates), ("series", named)) if (column := next(found, None))
+    }
     shared: dict[Any, Any] = {}
     parse, used = NumberReader(table, columns, reading.decimal), list(keys.values())
     for key, column in keys.items():
@@ -116,11 +121,11 @@ def _frames(table: Table, reading: ReadOptions, model: str | None) -> list[pd.Da
     shared |= {"actual": parse(actual)} if actual else {}
     frames = []
     for name, levels in models.items():
-        own = name or ("nextbar" if "base" in keys else "forecast")
+        default = name or ("nextbar" if "base" in keys else "forecast")
         values = {level: parse(column) for level, column in levels.items()}
-        frame = pd.DataFrame({"file": label, "model": own} | shared | values, copy=False)
+        frame = pd.DataFrame({"file": label, "model": default} | shared | values, copy=False)
         if len(models) > 1 and "model" in keys:
-            frame["model"] += f" {own}"
+            frame["model"] += f" {default}"
         dated, given = frame.get("origin", frame.get("time")).notna(), frame[0.5].notna()
         if lost := int((given & ~dated).sum()):
             logger.info(f"Left out {count(lost, 'forecast')} without a valid date in {label}.")

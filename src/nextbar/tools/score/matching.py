@@ -41,8 +41,10 @@ class Matched:
 
     def beside(self, model: str) -> dict[str, Floats32]:
         """A model's moves, then those of the others that have the same levels."""
-        own = self.moves[model]
-        return {model: own} | {name: moves for name, moves in self.moves.items() if moves.shape == own.shape}
+        first = self.moves[model]
+        return {model: first} | {
+            name: moves for name, moves in self.moves.items() if moves.shape == first.shape
+        }
 
 
 @dataclass(frozen=True)
@@ -88,10 +90,10 @@ def match_forecasts(frame: pd.DataFrame, prices: Prices, options: FileOptions) -
         asset = quoted_asset(rows, histories[name], prices, timescale, options, notes)
         origins, row = np.unique(rows["bar"].to_numpy(), return_inverse=True)
         column, moves = steps.searchsorted(rows["step"]), {}
-        for model, own in levels.items():
+        for model, quoted in levels.items():
             chosen = (rows["model"] == model).to_numpy()
-            moves[model] = np.full((len(origins), len(steps), len(own)), np.nan, np.float32)
-            moves[model][row[chosen], column[chosen]] = as_moves(rows[chosen], own, asset, options)
+            moves[model] = np.full((len(origins), len(steps), len(quoted)), np.nan, np.float32)
+            moves[model][row[chosen], column[chosen]] = as_moves(rows[chosen], quoted, asset, options)
         series[name] = Matched(asset, origins, moves)
     for note in notes:
         logger.info(note)
@@ -139,7 +141,7 @@ def _origins_and_steps(
     if not dated and "actual" in rows and options.values == "price":
         inside = (bar >= 0) & (bar + step < len(close))
         actual = rows["actual"].to_numpy()[inside]
-        same, later = (relative_gap(actual, close[own[inside]], vary=True) for own in (bar, bar + step))
+        same, later = (relative_gap(actual, close[at[inside]], vary=True) for at in (bar, bar + step))
         if later < same / 4:
             dated, why = "origin", ", since the actual prices beside them are the later ones"
     ahead = "" if "step" in rows else f" {count(options.step or 1, 'bar')}"
@@ -168,18 +170,18 @@ def _refuse_other_bars(rows: pd.DataFrame, bars: dict[str, Integers], time: Time
 
 def _bars(rows: pd.DataFrame, key: str, time: Times, prices: Prices) -> Integers:
     """The place of each date among the bars. A month's first and last day are the same monthly bar."""
-    unit, own = prices.frequency.unit, pd.DatetimeIndex(time)
-    by_day = not prices.timezone and (own == own.normalize()).all()
+    unit, bars = prices.frequency.unit, pd.DatetimeIndex(time)
+    by_day = not prices.timezone and (bars == bars.normalize()).all()
     wanted = pd.DatetimeIndex(rows[key] if prices.timezone else rows.get(f"{key}_wall", rows[key]))
     if prices.timezone:
         wanted = wanted if wanted.tz else wanted.tz_localize(prices.timezone, "NaT", "NaT")
         wanted = wanted.tz_convert(None)
     elif by_day:
         wanted = wanted.normalize()
-        if unit in _PERIODS and own.to_period(_PERIODS[unit]).is_unique and not wanted.isin(own).any():
-            own, wanted = (index.to_period(_PERIODS[unit]).to_timestamp() for index in (own, wanted))
-    places = own.as_unit("us").get_indexer(wanted.as_unit("us"))
-    return np.where(wanted > own[-1], _TO_COME, places)
+        if unit in _PERIODS and bars.to_period(_PERIODS[unit]).is_unique and not wanted.isin(bars).any():
+            bars, wanted = (index.to_period(_PERIODS[unit]).to_timestamp() for index in (bars, wanted))
+    places = bars.as_unit("us").get_indexer(wanted.as_unit("us"))
+    return np.where(wanted > bars[-1], _TO_COME, places)
 
 
 def _without_repeats(rows: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -202,7 +204,7 @@ def _without_repeats(rows: pd.DataFrame, name: str) -> pd.DataFrame:
 
 def _nothing_matches(frame: pd.DataFrame, prices: Prices, options: FileOptions) -> str:
     dates = frame.get("origin", frame.get("time"))
-    ends = np.array([own for history in prices.histories for own in history.time[[0, -1]]])
+    ends = np.array([end for history in prices.histories for end in history.time[[0, -1]]])
     first, last = format_times(np.array([ends.min(), ends.max()]))
     return (
         f"no forecast{f' at --step {options.step}' if options.step else ''} falls on a bar of the prices.\n"

@@ -76,7 +76,7 @@ def copied_opens(history: History) -> Flags:
     it is the very price that the forecast was made from."""
     last = lagged(history.close)
     rounded = (last, *(last.round(digits) for digits in range(6)))
-    repeats = np.any([np.isclose(history.open, own, rtol=1e-7, atol=0) for own in rounded], axis=0)
+    repeats = np.any([np.isclose(history.open, copy, rtol=1e-7, atol=0) for copy in rounded], axis=0)
     return repeats & (average(repeats.astype(float), 20) > _HABIT)
 
 
@@ -87,10 +87,10 @@ def sharpe(returns: Floats, benchmark: Floats | None = None) -> Estimate:
     clusters and the correlation of the two.
     """
 
-    def influence(own: Floats) -> Floats:
-        if not own.std():
-            return np.zeros(len(own))
-        value, z = own.mean() / own.std(), (own - own.mean()) / own.std()
+    def influence(series: Floats) -> Floats:
+        if not series.std():
+            return np.zeros(len(series))
+        value, z = series.mean() / series.std(), (series - series.mean()) / series.std()
         return value + z - value * (z**2 - 1) / 2
 
     return dated_mean(influence(returns) - (0 if benchmark is None else influence(benchmark)))

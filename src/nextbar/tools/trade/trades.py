@@ -72,20 +72,20 @@ def trade(forecasts: Any, prices: Any, **options: Any) -> Trades:
     if others:
         logger.info(f"Trading on {model}. --model chooses another: {some(others)}.")
     histories = {history.name: history for history in loaded.histories}
-    assets = [Asset.of(histories[name], own.asset.timescale) for name, own in matched.series.items()]
+    assets = [Asset.of(histories[name], series.asset.timescale) for name, series in matched.series.items()]
     too_few = InputError("there are too few bars after the forecasts to trade on.\nPass a backtest.parquet.")
     if not assets:
         raise too_few
     dates = Dates([asset.history.time for asset in assets])
     forecast = np.zeros((len(dates.times), len(assets)), bool)
-    for column, own in enumerate(matched.series.values()):
-        origins = own.origins[~np.isnan(own.moves[model][:, 0, 0])]
-        forecast[dates.times.searchsorted(own.asset.history.time[origins]), column] = True
+    for column, series in enumerate(matched.series.values()):
+        origins = series.origins[~np.isnan(series.moves[model][:, 0, 0])]
+        forecast[dates.times.searchsorted(series.asset.history.time[origins]), column] = True
     decided, step = np.flatnonzero(forecast.any(axis=1)), matched.steps[0]
     span = slice(decided[0] + 1, decided[-1] + step + 1) if len(decided) else slice(0, 0)
     if len(times := dates.times[span]) < 2:
         raise too_few
-    copied = [own.name for own in assets if copied_opens(own.history).mean() > 0.05]
+    copied = [asset.name for asset in assets if copied_opens(asset.history).mean() > 0.05]
     if copied and rules.fill == "open":
         logger.info(
             f"Opens of {some(copied)} often just repeat the last close. Those bars fill at their close."
@@ -102,7 +102,7 @@ def trade(forecasts: Any, prices: Any, **options: Any) -> Trades:
     equity = {"time": time, "equity": value, "drawdown": drawdown(value), "turnover": strategy.traded}
     gate = _gate(matched, model)
     return Trades(
-        pd.DataFrame([{"strategy": name} | performance(own, years) for name, own in rows.items()]),
+        pd.DataFrame([{"strategy": name} | performance(account, years) for name, account in rows.items()]),
         gate.explained(against_holding(strategy, holding, years)),
         pd.DataFrame(equity | {"buy_and_hold": held, "buy_and_hold_drawdown": drawdown(held)}),
         pd.DataFrame(strategy.weights, time.rename("time"), list(matched.series)),

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 
-from nextbar.engine.cpu.arrays import recycle_on_this_thread
+from nextbar.engine.cpu.buffers import recycle_on_this_thread
 from nextbar.support.parallel import usable_cores
 
 Item = TypeVar("Item")
