@@ -70,7 +70,7 @@ def matched_to(model: FittedModel, assets: dict[str, Asset]) -> FittedModel:
                 "Use newer prices, or `backtest` for past forecasts."
             )
 
-    needed = model.description.bars_needed
+    needed = model.description.bars_to_join
     short = [name for name, asset in assets.items() if len(asset) < needed]
     if len(short) == len(assets):
         raise InputError(

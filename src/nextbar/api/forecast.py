@@ -108,7 +108,7 @@ class Forecast:
         if self.evidence:
             return self.evidence.summary
         latest = {"series": list(self.block.origins), "notes": self.prices.notes, "versions": versions()}
-        return self.model.evidence | latest | {"settings": self.model.settings.described()}
+        return self.model.digest | latest | {"settings": self.model.settings.described()}
 
     def __repr__(self) -> str:
         horizon, columns = self.model.description.horizon, ["series", "time", "base", "q0.1", "q0.5", "q0.9"]
@@ -174,7 +174,7 @@ class Forecast:
         model, evidence = self.model, self.evidence
         fitted_on = evidence.job.prices if evidence else None
         summary = self.summary if fitted_on is self.prices else self.summary | {"notes": self.prices.notes}
-        fits = [*(evidence.fits if evidence else ()), model.fit(model.description.combinations[0])]
+        fits = [*(evidence.fits if evidence else ()), model.fit_for(model.description.combinations[0])]
         script = forecast_script(self.prices, fitted_on, model.settings, risk, scenario)
         unseen = [name for name, asset in self.assets.items() if not model.continues(asset)]
         ahead = Ahead(self.table, risk, scenario, self.targets, unseen)

@@ -1,8 +1,8 @@
 """One series in scale-free terms.
 
 A *move* is a log return, adjusted for splits and dividends. Logs fail at zero, so for a while after a
-value that is not positive, a move is instead the difference as a share of the recent typical level. So
-it is for rates, which go by points and can cross zero. Each origin decides this from its own past.
+value that is not positive, a move is instead the difference as a share of the recent typical level. Rates,
+which go by points and can cross zero, use differences too. Each origin decides this from its own past.
 """
 
 from collections.abc import Sequence
@@ -75,6 +75,7 @@ class Asset:
 
     @cached_property
     def phases(self) -> Phases:
+        """Calm or turbulent, by Markov switching: for the report, and as an optional input."""
         # Without a cap, one crash would become a phase of its own.
         limit = _PHASE_JUMP * np.maximum(trailing.lagged(self.recent_volatility), self.long_run_volatility)
         changes = np.nan_to_num(self.change.clip(-limit, limit) / self.seasonality.factor)
@@ -115,15 +116,15 @@ class Asset:
 
 
 def _looks_like_a_rate(history: History) -> Flags:
-    """Untraded, and moving in steps of a hundredth or more of its level, often the same step twice running."""
-    steps = np.abs(np.diff(history.close, prepend=history.close[0]))
+    """Untraded, and moving in ticks of a hundredth or more of its level, often by the same tick twice running."""
+    ticks = np.abs(np.diff(history.close, prepend=history.close[0]))
     untraded = np.cumsum(np.isfinite(history.volume) | np.isfinite(history.high)) == 0
-    moved = np.flatnonzero((steps > 0) & untraded)
-    sizes = pd.Series(steps[moved])
+    moved = np.flatnonzero((ticks > 0) & untraded)
+    sizes = pd.Series(ticks[moved])
     repeats = pd.Series(np.isclose(sizes, sizes.shift(), rtol=1e-6, atol=0)).rolling(_RATE_MOVES, 12).mean()
     coarse = sizes.rolling(_RATE_MOVES, 12).min() > 0.0099 * np.abs(history.close[moved])
     verdicts = np.append((coarse & (repeats >= 0.1)).to_numpy(), False)
-    return untraded & verdicts[moved.searchsorted(np.arange(len(steps)), side="right") - 1]
+    return untraded & verdicts[moved.searchsorted(np.arange(len(ticks)), side="right") - 1]
 
 
 def _move(start: Floats, end: Floats, unit: Floats) -> Floats:

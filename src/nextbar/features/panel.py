@@ -24,7 +24,7 @@ _LIMIT = 6.0  # of any input's size
 class Inputs(NamedTuple):
     values: Floats32  # [row column], the series end to end
     layout: dict[InputName, tuple[str, ...]]
-    directional: Flags  # [column]
+    directional: Flags  # [column]: whether it may move the centre, as momentum may and volatility may not
     first_time: Times  # [series column]: when it first had a value; NaT if never
 
     def of_group(self, name: InputName | None) -> Flags:
@@ -44,7 +44,8 @@ class Panel:
     volatility: dict[str, VolatilityForecast] = field(default_factory=dict)
     inputs: Inputs = Inputs(np.empty((0, 0), np.float32), {}, np.empty(0, bool), np.empty((0, 0), "M8[us]"))  # noqa: RUF009
     extra_inputs: dict[str, Inputs] = field(default_factory=dict)  # by target
-    sees_market_late: dict[str, Flags] = field(default_factory=dict)  # [bar], by series
+    # By series and bar: where it is given the others' last bar, since theirs may close later. Only for a note.
+    sees_market_late: dict[str, Flags] = field(default_factory=dict)
 
     def __iter__(self) -> Iterator[Asset]:
         return iter(self.series.values())
@@ -90,6 +91,7 @@ def build_panel(
 ) -> Panel:
     """Forecast each series' volatility, then work out each group's columns in units of that.
 
+    A group may also improve the volatility forecast, and so change the units of the labels too.
     A saved model gives the `layout` that it was trained on. Panels of the same `series` may share a `cache`.
     """
     use_ranges = any(group.ranges_in_volatility for group in groups.values())

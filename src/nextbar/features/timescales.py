@@ -18,9 +18,14 @@ class VolatilitySettings:
     # These turn a mean absolute size into the root mean square of typical, fat-tailed moves.
     from_range: float = 1.12
     from_close: float = 1.3
+    level_halflife: float = 120  # over which ranges are brought to the level of the closes
+    range_and_close: tuple[float, float] = (0.85, 0.15)  # their weights in a bar's variance
+    close_and_average: tuple[float, float] = (0.35, 0.65)  # the same without a range, in its size
+    close_halflife: float = 6  # of that average
     largest_jump: float = 5.0  # that a bar counts for, in volatilities
     floor: float = 0.17  # as a share of the long run
     most_outside_weight: float = 0.65  # that an input's own volatility forecast can earn
+    outside_memory: tuple[float, float] = (500, 700)  # the halflife of its record, and the most bars counted
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ class VolatilityForecast:
         change = np.where(asset.halted, np.nan, asset.change / asset.seasonality.factor)
         recent, long_run = trailing.volatility(change, asset.timescale.halflife)
 
-        # A lone jump must not blow up the ranges for months.
+        # A lone jump must not blow up the forecast for months.
         settled = np.cumsum(np.abs(change) > 0) > trailing.FEWEST_MOVES
         largest = np.where(settled, settings.largest_jump * lagged(np.maximum(recent, long_run)), np.inf)
         square = np.minimum(change**2, largest**2)
@@ -38,13 +38,16 @@ class VolatilityForecast:
         # A range misses some of a bar's variance, so it is brought to the level of the closes on the same bars.
         same_bars = np.where(np.isnan(from_range), np.nan, square)
         with np.errstate(all="ignore"):
-            from_range *= average(same_bars, 120) / average(from_range, 120)
+            from_range *= average(same_bars, settings.level_halflife) / average(
+                from_range, settings.level_halflife
+            )
         has_range = np.isfinite(from_range)
-        realised = np.sqrt(np.where(has_range, 0.85 * from_range + 0.15 * square, square))
+        of_range, of_close = settings.range_and_close
+        realised = np.sqrt(np.where(has_range, of_range * from_range + of_close * square, square))
 
         # A lone close is so noisy a measure that it is smoothed first.
-        from_close = settings.from_close * np.sqrt(square)
-        smoothed = 0.35 * from_close + 0.65 * average(from_close, 6)
+        from_close, (latest, past) = settings.from_close * np.sqrt(square), settings.close_and_average
+        smoothed = latest * from_close + past * average(from_close, settings.close_halflife)
         sizes = np.where(has_range, settings.from_range * realised, smoothed)
         averages = [np.fmax(average(sizes, bars), settings.floor * long_run) for bars in settings.halflives]
         return cls(asset, realised, has_range, np.stack([*averages, long_run], axis=1, dtype=np.float32))
@@ -60,14 +63,18 @@ class VolatilityForecast:
         return self._weighted(self.averages[origins], steps) * np.sqrt(bars)
 
     def combined_with(self, other: Floats) -> "VolatilityForecast":
-        """Lean to another forecast of the next bar's volatility, as far as it has been the likelier so far."""
+        """Averaged with another forecast of the next bar, that of the market phases, by their likelihoods so far."""
+        settings = self.asset.timescale.volatility
         forecasts = np.array([lagged(self._weighted(self.averages, (1,))[:, 0]), lagged(other)])
         size = np.abs(self.asset.change) / self.asset.seasonality.factor
         # Negative log likelihoods.
         ours, theirs = np.minimum(size / forecasts, 4) ** 2 / 2 + np.log(forecasts)
-        evidence = average(ours - theirs, 500) * np.minimum(np.cumsum(np.isfinite(theirs)), 700)
-        weight = self.asset.timescale.volatility.most_outside_weight * (1 + np.tanh(evidence / 4)) / 2
-        shift = np.nan_to_num(weight)[:, None] * [1, 1, 1, 0] * np.nan_to_num(other[:, None] - self.averages)
+        halflife, most_bars = settings.outside_memory
+        lead = average(ours - theirs, halflife) * np.minimum(np.cumsum(np.isfinite(theirs)), most_bars)
+        weight = np.nan_to_num(settings.most_outside_weight * (1 + np.tanh(lead / 4)) / 2)
+        shift = (
+            weight[:, None] * [1, 1, 1, 0] * np.nan_to_num(other[:, None] - self.averages)
+        )  # not the long run
         return replace(self, averages=(self.averages + shift).astype(np.float32))
 
     def _weighted(self, averages: Floats32, steps: Sequence[int]) -> Floats:
@@ -81,7 +88,7 @@ class VolatilityForecast:
 def _garman_klass(asset: Asset) -> Floats:
     """Garman and Klass's (1980) variance from each bar's range and body, plus the gap since the last close."""
     history = asset.history
-    body, spread = asset.gap(history.open, history.close), asset.gap(history.low, history.high)
-    within = np.maximum(0.5 * spread**2 - (2 * np.log(2) - 1) * np.nan_to_num(body) ** 2, 0.1 * spread**2)
+    body, high_low = asset.gap(history.open, history.close), asset.gap(history.low, history.high)
+    within = np.maximum(0.5 * high_low**2 - (2 * np.log(2) - 1) * np.nan_to_num(body) ** 2, 0.1 * high_low**2)
     variance = (np.nan_to_num(asset.change - body) ** 2 + within) / asset.seasonality.factor**2
     return np.where(np.isnan(asset.change), np.nan, variance)

@@ -35,6 +35,7 @@ class CombinerSettings(NamedTuple):
     prior_count: float  # the calibration's starting evidence that all is well
     learning_rate: float = 0.1  # the log weight that a model loses for each average loss
     overlap_power: float = 0.75  # of the step: outcomes of a long one overlap, so each is less evidence
+    largest_excess: float = 3.0  # that one outcome counts for, in mean losses
     largest_regret: float = 7.0  # against the leader, so that a model that is out of favour can soon return
     widest_model: float = 2.5  # times the reach of the trusted models' quantiles, before one loses weight
     largest_widening: float = 1.5  # of a range, in logs
@@ -167,11 +168,12 @@ def _combine(
                 _pinball(due, outcome, levels, losses)
                 mean_loss[s] += (losses[models] - mean_loss[s]) / min(settled, settings.loss_memory / 4)
                 for m in range(models):
-                    excess = min(max((losses[m] - losses[models]) / (mean_loss[s] + 1e-12), -3.0), 3.0)
+                    excess = (losses[m] - losses[models]) / (mean_loss[s] + 1e-12)
+                    excess = min(max(excess, -settings.largest_excess), settings.largest_excess)
                     forgotten = regret[s, m] / settings.loss_memory
                     regret[s, m] += settings.learning_rate * excess / overlap - forgotten
 
-                # The step size is one over the outcomes seen, until that reaches the memory.
+                # The gain is one over the outcomes seen, until that reaches the memory.
                 memory = settings.calibration_memory * math.sqrt(overlap)
                 count = min(settled + settings.prior_count * overlap, memory)
                 for r, low in enumerate(lows):

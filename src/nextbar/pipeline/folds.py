@@ -12,8 +12,10 @@ from nextbar.support.phrases import count, format_times
 
 MOST_FOLDS = 2000
 _UNSCORED = 0.4  # by default the backtest starts at the last refit within this share of the history
-_WARM_UP = 8  # before a chosen start, one unscored fold lasts at most this many times the least needed
-_DOUBLING = 8  # gaps between refits double until the history is this many times the least needed
+_LEAD_IN = (
+    8  # before a chosen start, one unscored fold lasts at most this many times the bars needed to train
+)
+_DOUBLING = 8  # gaps between refits double until the history is this many times the bars needed to train
 
 
 @dataclass(frozen=True)
@@ -31,9 +33,11 @@ class Plan:
         return tuple(fold for fold in self.folds if fold.cutoff >= self.start)
 
 
-def plan_folds(panel: Panel, settings: Settings, start: np.datetime64 | None, label: str, live: bool) -> Plan:
-    """`label` is the frequency in words. No refit date depends on what comes after it."""
-    horizon, steps = _horizon_and_steps(panel, settings, label)
+def plan_folds(
+    panel: Panel, settings: Settings, start: np.datetime64 | None, frequency: str, live: bool
+) -> Plan:
+    """`frequency` is in words. For a given horizon, no refit date depends on what comes after it."""
+    horizon, steps = _horizon_and_steps(panel, settings, frequency)
     needed = panel.timescale.bars_needed(steps[-1])
     # Once one series is long enough to train on, a shorter one can learn from it.
     to_join = 2 * (panel.timescale.warm_up + steps[-1])
@@ -53,11 +57,11 @@ def plan_folds(panel: Panel, settings: Settings, start: np.datetime64 | None, la
                 f"--start {asked} leaves {'too little to train on' if first < last else 'nothing to score'}.\n"
                 f"The first {count(needed, 'bar')} end on {soonest} and the prices on {end}: choose a date between."
             )
-        warm_up = max(earliest, first - min(first // 3, _WARM_UP * needed))
-        refits = [warm_up] if first > earliest else []
+        lead_in = max(earliest, first - min(first // 3, _LEAD_IN * needed))
+        refits = [lead_in] if first > earliest else []
         refits += _refits(first, last, needed, settings.refit_every)
     else:
-        # The history's length decides only where scoring starts, so it changes no forecast.
+        # The history's length decides where scoring starts, and not when any fold is fitted.
         refits = _refits(earliest, last, needed, settings.refit_every)
         first = max((index for index in refits if index <= _UNSCORED * last), default=earliest)
     if len(refits) > MOST_FOLDS:
@@ -75,7 +79,7 @@ def plan_folds(panel: Panel, settings: Settings, start: np.datetime64 | None, la
 
 
 def _refits(first: int, last: int, needed: int, every: int | None) -> list[int]:
-    """By default, whenever the new data is a real share of the old, so their number grows with its logarithm."""
+    """By default, whenever the history has doubled; and once it is long, whenever it has grown by half."""
     if every:
         return list(range(first, last, every))
     refits = []
@@ -85,7 +89,7 @@ def _refits(first: int, last: int, needed: int, every: int | None) -> list[int]:
     return refits
 
 
-def _horizon_and_steps(panel: Panel, settings: Settings, label: str) -> tuple[int, tuple[int, ...]]:
+def _horizon_and_steps(panel: Panel, settings: Settings, frequency: str) -> tuple[int, tuple[int, ...]]:
     timescale, longest = panel.timescale, max(panel, key=len)
     possible = (len(longest) - timescale.bars_needed(0)) // 4  # the longest step that it has bars for
     *shorter, usual = timescale.steps
@@ -97,7 +101,7 @@ def _horizon_and_steps(panel: Panel, settings: Settings, label: str) -> tuple[in
         which = f"the longest series, {longest.name}," if len(panel.series) > 1 else longest.name
         flag = "--steps up to" if settings.steps and steps[-1] == max(settings.steps) else "--horizon"
         raise InputError(
-            f"{which} has {count(len(longest), f'{label} bar')}, which is too short: "
+            f"{which} has {count(len(longest), f'{frequency} bar')}, which is too short: "
             f"a {steps[-1]}-bar forecast needs at least {timescale.bars_needed(steps[-1])}.\n"
             f"Use a longer history{f', or pass {flag} {possible}' if possible > 0 else ''}."
         )

@@ -1,4 +1,4 @@
-"""Forecasts as the tables that users get: dated, and in their rows units."""
+"""Forecasts as the tables that users get: dated, and in the units that each series is quoted in."""
 
 from collections.abc import Iterable, Iterator
 
@@ -49,9 +49,9 @@ def wide_table(table: pd.DataFrame) -> pd.DataFrame:
     columns = {new: first[old].array for old, new in _NIXTLA_KEYS.items() if old in table}
     for model, rows in models.items():
         columns[model] = rows["q0.5"].array
-        for level in (20, 40, 60, 80, 90, 95, 98):
-            columns[f"{model}-lo-{level}"] = rows[f"q{(100 - level) / 200}"].array
-            columns[f"{model}-hi-{level}"] = rows[f"q{(100 + level) / 200}"].array
+        for coverage in (20, 40, 60, 80, 90, 95, 98):
+            columns[f"{model}-lo-{coverage}"] = rows[f"q{(100 - coverage) / 200}"].array
+            columns[f"{model}-hi-{coverage}"] = rows[f"q{(100 + coverage) / 200}"].array
     order = [key for key in ("unique_id", "cutoff", "ds") if key in columns]
     return pd.DataFrame(columns).sort_values(order, ignore_index=True)
 

@@ -28,8 +28,11 @@ _TIMESCALES = {
 }
 _FAST_WEIGHTS = [[0.52, 0.26, 0.13, 0.09], [0.32, 0.29, 0.19, 0.20], [0.20, 0.20, 0.24, 0.36]]
 _SLOW_WEIGHTS = [[0.10, 0.35, 0.35, 0.20], [0.05, 0.25, 0.40, 0.30], [0.00, 0.20, 0.40, 0.40]]
-_SPANS = {"steps": [1, 5, 21], "halflives": [2, 8, 40], "most_outside_weight": 0.65}
-_SIZES = {"from_range": 1.12, "from_close": 1.3, "largest_jump": 5.0, "floor": 0.17}
+_VOLATILITY = {
+    "steps": [1, 5, 21], "halflives": [2, 8, 40], "from_range": 1.12, "from_close": 1.3, "level_halflife": 120,
+    "range_and_close": [0.85, 0.15], "close_and_average": [0.35, 0.65], "close_halflife": 6,
+    "largest_jump": 5.0, "floor": 0.17, "most_outside_weight": 0.65, "outside_memory": [500, 700],
+}  # fmt: skip
 _SEASONALITY = {"halflives": [60.0, 200.0, 16.0], "prior_counts": [1.0, 10.0, 1.5], "bounds": [0.1, 15.0]}
 _TARGETS = ("candle", "trend", "segment", "volatility")
 _NETWORK_SETTINGS = ("cell", "hidden", "layers", "dropout", "bidirectional", "embedding")
@@ -43,7 +46,7 @@ _NETWORK_CONSTANTS: Json = {
 _PACE_THEN = ("memory", "patience", "doubt", "learning")
 _PACE_NOW = ("loss_memory", "calibration_memory", "prior_count", "learning_rate")
 _COMBINER_LIMITS = {
-    "overlap_power": 0.75,
+    "largest_excess": 3.0,
     "largest_regret": 7.0,
     "widest_model": 2.5,
     "largest_widening": 1.5,
@@ -63,7 +66,7 @@ def from_format_1(old: Json, arrays: State) -> tuple[Json, State]:
         frequency=facts["frequency"],
         timescale=models.timescale,
         horizon=facts["horizon"],
-        bars_needed=old["bars_needed"],
+        bars_to_join=old["bars_needed"],
         price_column=facts["column"],
         file_columns=facts["columns"],
         events=facts["events"],
@@ -88,7 +91,7 @@ class _Models:
         weights = _FAST_WEIGHTS if unit in ("intraday", "daily") else _SLOW_WEIGHTS
         self.timescale = _typed("Timescale", **dict(zip(_TIMESCALE_FIELDS, _TIMESCALES[unit], strict=True)))
         self.timescale["unit"] = unit
-        self.timescale["volatility"] = _typed("VolatilitySettings", weights=weights, **_SPANS, **_SIZES)
+        self.timescale["volatility"] = _typed("VolatilitySettings", weights=weights, **_VOLATILITY)
         self.timescale["seasonality"] = _typed("SeasonalitySettings", **_SEASONALITY)
 
     def close(self) -> Json:
@@ -118,7 +121,7 @@ class _Models:
         self.states["close/combiner"] = {_COMBINER_ARRAYS.get(key, key): blend[key] for key in blend}
 
         pace = dict(zip(_PACE_NOW, (float(old["pace"][name]) for name in _PACE_THEN), strict=True))
-        settings = _typed("CombinerSettings", **pace, **_COMBINER_LIMITS)
+        settings = _typed("CombinerSettings", **pace, overlap_power=0.75, **_COMBINER_LIMITS)
         target = _typed("Close", steps=old["steps"], levels=_LEVELS)
         models = [baselines.get(name, network) for name in old["priors"]]
         combination = _combination(target, models, list(old["priors"].values()))

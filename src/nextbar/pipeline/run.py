@@ -61,6 +61,7 @@ def prepare(prices: Prices, settings: Settings, live: bool, cache: dict[Hashable
     """With `live` there is a last fold, to forecast past the end of the prices."""
     timescale, kinds = TIMESCALES[prices.frequency.unit], chosen_targets(settings)
     inputs = choose_inputs(prices, settings)
+    # Bars past the end whose dates are needed, since weekends and events change their volatility.
     ahead = max(settings.horizon or 0, *settings.steps, *timescale.steps) if live else 0
     assets = build_assets(prices, inputs, timescale, ahead)
 

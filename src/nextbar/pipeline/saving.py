@@ -15,7 +15,8 @@ from nextbar.models.network.ensemble import Ensemble
 from nextbar.models.protocol import Fold, State, nested, under
 from nextbar.pipeline.archive import damaged, read_archive, write_archive
 from nextbar.pipeline.combine import Combination, Combiner, CombinerSettings, CombinerState
-from nextbar.pipeline.live import FittedModel, ModelDescription, SeriesFingerprint
+from nextbar.pipeline.fingerprint import SeriesFingerprint
+from nextbar.pipeline.live import FittedModel, ModelDescription
 from nextbar.pipeline.migration import from_format_1
 from nextbar.settings import Settings, make_settings
 from nextbar.support.errors import InputError
@@ -44,7 +45,7 @@ def save_model(model: FittedModel, path: Path) -> None:
     metadata = {
         "settings": {name: value for name, value in settings.items() if name not in _NOT_SAVED},
         "description": _to_json(model.description),
-        "evidence": model.evidence,
+        "evidence": model.digest,
         "series": series,
         "steps": model.fold.steps,
     }
@@ -68,8 +69,8 @@ def load_model(path: str | Path, **given: Any) -> FittedModel:
             combiner_states[target] = _unstacked(CombinerState, under("combiner", saved), learned)
         fold = Fold(arrays["cutoff"].flat[0], series, tuple(metadata["steps"]))
         fingerprints = _unstacked(SeriesFingerprint, under("fingerprint", arrays), series)
-        evidence = metadata["evidence"]
-        return FittedModel(settings, description, evidence, fold, fingerprints, states, combiner_states)
+        digest = metadata["evidence"]
+        return FittedModel(settings, description, digest, fold, fingerprints, states, combiner_states)
     except (KeyError, IndexError, TypeError) as error:
         raise damaged(path) from error
 

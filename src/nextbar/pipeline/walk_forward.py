@@ -8,7 +8,7 @@ import numpy as np
 from nextbar.features.panel import Origins, Panel
 from nextbar.models.protocol import Fold, Forecasts, Model, State
 from nextbar.support.arrays import Integers
-from nextbar.support.parallel import spread
+from nextbar.support.parallel import parallel_map
 from nextbar.support.progress import track
 
 _FORECASTS_PER_BLOCK = 150_000
@@ -59,7 +59,7 @@ def walk_forward(fits: Sequence[Fit], panel: Panel) -> Iterator[Block]:
         for origins in in_blocks(served.items(), len(fit.fold.steps))
     ]
     advance = track("Forecasting from every bar", len(tasks))
-    for block in spread(_forecast, [panel], tasks):
+    for block in parallel_map(_forecast, [panel], tasks):
         yield block
         advance(1)
 

@@ -83,7 +83,9 @@ def on_cluster() -> bool:
     return _cluster.get() is not None
 
 
-def spread(task: Callable[..., Result], shared: Sequence[Any], items: Iterable[Any]) -> Iterator[Result]:
+def parallel_map(
+    task: Callable[..., Result], shared: Sequence[Any], items: Iterable[Any]
+) -> Iterator[Result]:
     """`task(*shared, item)` for each item, in order. A task must not write to the arrays in `shared`."""
     cluster = _cluster.get()
     return (task(*shared, item) for item in items) if cluster is None else cluster.map(task, shared, items)

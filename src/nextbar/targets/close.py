@@ -1,6 +1,7 @@
 """The close: the quantiles of the move at each step, and the networks that forecast them.
 
 A move's quantile is (linear mean + spread x the networks' quantile) x the volatility forecast.
+The usual upward drift is not in the linear mean: it is part of the shape that the networks start from.
 """
 
 from collections.abc import Sequence
@@ -26,7 +27,7 @@ from nextbar.targets.target import Columns, Target
 
 
 class Close(Target):
-    name, adaptive = "close", True
+    name, adaptive = "close", True  # its models' weights are learned, and its forecast is calibrated
 
     @classmethod
     def of(cls, panel: Panel, steps: tuple[int, ...]) -> Self:
@@ -40,7 +41,7 @@ class Close(Target):
         return replace(self, steps=fold.steps)
 
     def labels(self, volatility: VolatilityForecast) -> Labels:
-        """The standardised move at each step, then the auxiliary label."""
+        """The move at each step over its volatility forecast; then the next bar's log variance, only to train on."""
         return standardised_moves(volatility, self.steps).beside(next_log_variance(volatility))
 
     def outcomes(self, volatility: VolatilityForecast, origins: Array) -> tuple[Array, Array]:
@@ -61,10 +62,13 @@ class Close(Target):
 class HeadSettings:
     """The untrained quantiles, and how freely training may change them.
 
-    Chosen on the development periods of `benchmarks/accuracy.py`.
+    At each bar a network gives every label its own output u, and all of them one shared output v. Then
+        quantile = shared_centre * v + exp(asinh(scale_gain * u + shared_scale * v)) * (shape + shape_gain * w),
+    where w is a learned constant for each level. A small gain makes that part slow to learn, and to overfit.
+    The numbers here and in the methods were chosen on the development periods of `benchmarks/accuracy.py`.
     """
 
-    steps: int = 5  # that are learned, spread evenly in the logarithm; the rest are interpolated
+    learned_count: int = 5  # of steps, spread evenly in the logarithm; the rest are interpolated
     degrees_of_freedom: float = 5.0  # of the Student-t shape at one step
     upper_decile: float = 1.21  # of a standardised move
     skew: float = 0.02  # falls are sharper than rises
@@ -76,13 +80,13 @@ class HeadSettings:
         """Outcomes of long steps overlap and are easily memorised, so they mostly follow the shared output."""
         freedom = self.degrees_of_freedom * step**0.15  # tails thin as moves add up
         shape = self.upper_decile * stdtrit(freedom, LEVELS) / stdtrit(freedom, 0.9)
-        if drift:
+        if drift:  # daily and weekly bars, which are mostly of stocks: they drift up, and fall sharply
             shape += drift * step**0.5 - self.skew * min(step, 21) ** 0.33 * (np.abs(shape) ** 1.3 - 0.7) / 2
         return OutputSpec(
             tuple(shape),
             importance=1 / step,
             centre_gain=0,  # the linear mean moves the centre: here even a tenth of the gain fits noise
-            scale_gain=self.scale_gain * (step > 1),
+            scale_gain=self.scale_gain * (step > 1),  # the shared output is the first step's own
             shared_scale=step**-0.25,
             shape_gain=self.shape_gain * step**-0.4,
         )
@@ -106,7 +110,7 @@ class CloseNetwork(Model):
     @classmethod
     def of(cls, target: Close, settings: Settings, panel: Panel) -> Self:
         defaults, timescale, longest = HeadSettings(), panel.timescale, target.steps[-1]
-        learned = np.unique(np.geomspace(1, longest, defaults.steps).round().astype(int)).tolist()
+        learned = np.unique(np.geomspace(1, longest, defaults.learned_count).round().astype(int)).tolist()
         outputs = (defaults.move(step, timescale.drift) for step in learned)
         head = QuantileHead(LEVELS, (*outputs, defaults.auxiliary()))
         # A season cannot be interpolated, so a slow series has a mean for each of its first steps.
@@ -117,16 +121,18 @@ class CloseNetwork(Model):
     def fit(self, panel: Panel, folds: Sequence[Fold]) -> list[State]:
         labels = Labels.of_panel(panel, Close(self.mean_steps, LEVELS).labels)
         means = [fit_linear_mean(panel, labels, fold, self.mean_steps) for fold in folds]
-        learned = [*map(self.mean_steps.index, self.learned_steps), len(self.mean_steps)]
+        columns = [*map(self.mean_steps.index, self.learned_steps), len(self.mean_steps)]
         if self.mean_steps != self.learned_steps:
-            labels = labels.select(learned)
-        task = TrainingTask(self.ensemble, labels, [mean.select(learned) for mean in means])
+            labels = labels.select(columns)
+        task = TrainingTask(self.ensemble, labels, [mean.select(columns) for mean in means])
         states = train_ensemble(task, panel, folds)
         return [state | mean._asdict() for state, mean in zip(states, means, strict=True)]
 
     def forecast(self, state: State, panel: Panel, fold: Fold, origins: Origins) -> Forecasts:
         mean, predicted = LinearMean.of(state), self.ensemble.predict(state, panel, fold, origins)
-        shape = between_steps(predicted, self.learned_steps, fold.steps)
+        shape = between_steps(
+            predicted[:, :-1], self.learned_steps, fold.steps
+        )  # without the auxiliary label
         centres = mean.centres(panel.inputs.values[panel.rows(origins)])
         centre = between_steps(centres[..., None], self.mean_steps, fold.steps)
         spread = between_steps(mean.spreads[None, :, None], self.mean_steps, fold.steps)

@@ -29,9 +29,9 @@ class Entry(NamedTuple):
 
     target: type[Target]
     model: type[Model]
-    prior: float
-    pool_prior: float
-    slow_prior: float
+    prior: float  # for daily or weekly bars and the like, of fewer than ten series
+    pool_prior: float  # of ten or more
+    slow_prior: float  # for monthly or slower bars
     needs: Callable[[Timescale], bool] = lambda timescale: True
 
 

@@ -13,7 +13,7 @@ from nextbar.features.panel import Origins, Panel
 from nextbar.models.protocol import Fold, Forecasts, Model, State
 from nextbar.settings import Settings
 from nextbar.support.arrays import Integers
-from nextbar.support.parallel import on_cluster, spread, usable_cores
+from nextbar.support.parallel import on_cluster, parallel_map, usable_cores
 from nextbar.support.progress import track
 
 _SERIES_PER_TASK, _SECONDS_PER_TASK = 50, 1.0
@@ -76,7 +76,7 @@ def _run(panel: Panel, tasks: list[_Task], seconds: float) -> Iterator[list[dict
     """These fits hold the GIL, so on one machine a long job needs processes, each sent only its own series."""
     cores = min(usable_cores(), len(tasks))
     if on_cluster() or cores < 2 or seconds < _WORTH_PROCESSES or multiprocessing.current_process().daemon:
-        yield from spread(_fit_task, [panel], tasks)
+        yield from parallel_map(_fit_task, [panel], tasks)
         return
     from loky import ProcessPoolExecutor
 

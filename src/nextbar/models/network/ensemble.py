@@ -28,7 +28,7 @@ class Ensemble:
     name: str  # seeds its members, so that no two ensembles start alike
     architecture: Architecture
     head: QuantileHead | ClassHead
-    window: int  # bars that a network reads
+    window: int  # the most bars that a network reads
     members: int
     extra_inputs: str | None  # the target whose further inputs it also sees
     settings: Settings
@@ -69,7 +69,10 @@ class Ensemble:
         return Windows(rows, self.window, burn_in, self.architecture.bidirectional, device)
 
     def predict(self, state: State, panel: Panel, fold: Fold, origins: Origins) -> Floats32:
-        """[origin label value]. One pass over a window answers for a run of origins in its second half."""
+        """[origin label level]. A network gives an answer at every bar, so one pass serves a run of origins.
+
+        With a window of 128 bars, a run is the last 64. The first of them has read 65 bars, and the last 128.
+        """
         run = 1 if self.architecture.answers_once else self.window // 2
         rows, spans = self._cut(state, panel, origins, run)
         windows = self.windows(rows)

@@ -26,7 +26,7 @@ from nextbar.models.network.linear_mean import LinearMean
 from nextbar.models.protocol import Fold, State
 from nextbar.support.arrays import Array, Integers
 from nextbar.support.errors import InputError
-from nextbar.support.parallel import on_cluster, spread
+from nextbar.support.parallel import on_cluster, parallel_map
 from nextbar.support.progress import track
 
 logger = logging.getLogger(__name__)
@@ -74,7 +74,7 @@ def train_ensemble(task: TrainingTask, panel: Panel, folds: Sequence[Fold]) -> l
     if not on_cluster():
         return _train_folds(panel, task, numbered)
     advance, states = track("Training networks", len(folds)), []
-    for fitted in spread(_train_folds, [panel, task], ([fold] for fold in numbered)):
+    for fitted in parallel_map(_train_folds, [panel, task], ([fold] for fold in numbered)):
         states += fitted
         advance(1)
     return states

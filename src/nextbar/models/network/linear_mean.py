@@ -1,8 +1,9 @@
 """The centre of the forecast: a linear regression on the inputs, beside the recurrent networks.
 
-Left free, a network moves the centre to fit noise. So the centre is solved before the networks train. Slow
-series get a ridge regression on every directional input. Faster ones get forward stepwise selection, which
-keeps only inputs whose effect is beyond doubt: for most prices, none.
+Left free, a network moves the centre to fit noise. So the centre is solved before the networks train, on the
+directional inputs: those that can say which way, such as momentum, and not only how far, such as volatility.
+Slow series, monthly or slower, get a ridge regression. Faster ones get forward stepwise selection, which keeps
+only inputs whose effect is beyond doubt: for most prices, none.
 """
 
 import math
@@ -64,7 +65,11 @@ class LinearMean(NamedTuple):
 
 
 def fit_linear_mean(panel: Panel, labels: Labels, fold: Fold, steps: Sequence[int]) -> LinearMean:
-    """The first labels are the moves at `steps`. Any others pass through unchanged."""
+    """The first labels are the moves at `steps`. Any others pass through unchanged.
+
+    The drift is left out, since the networks' shape holds it. A step's spread is its mean absolute residual,
+    shrunk towards that of the step before while there are few separate outcomes.
+    """
     inputs, timescale, settings = panel.inputs, panel.timescale, LINEAR_MEAN
     rows, age, sizes = _recent_rows(panel, fold)
     columns = np.append(np.flatnonzero(inputs.directional), len(inputs.directional))
@@ -89,8 +94,8 @@ def fit_linear_mean(panel: Panel, labels: Labels, fold: Fold, steps: Sequence[in
         expected *= (step / previous) ** (settings.growth * timescale.slow)
         residuals = np.abs(y - known @ fitted).clip(0, 2 * settings.extreme * expected)
         size = residuals.mean() / settings.typical_size
-        outcomes, prior = np.sqrt(dates * len(y)) / step, settings.prior_count
-        spreads[label] = (outcomes * size + prior * expected) / (outcomes + prior)
+        separate, prior = np.sqrt(dates * len(y)) / step, settings.prior_count
+        spreads[label] = (separate * size + prior * expected) / (separate + prior)
         expected, previous = spreads[label], step
     return LinearMean(slopes, spreads)
 
@@ -111,7 +116,9 @@ def _recent_rows(panel: Panel, fold: Fold) -> list[Array]:
 
 def _ridge(inputs: Floats32, y: Floats, emphasis: Floats, penalty: float) -> Floats:
     """With Huber's weights, and no intercept: a trend must show in the recent moves to be continued."""
-    x, weights = inputs[:, :-1].astype(float), emphasis / np.maximum(1, np.abs(y) / 20)
+    x = inputs[:, :-1].astype(float)
+    # Before there are residuals, only absurd values are discounted.
+    weights = emphasis / np.maximum(1, np.abs(y) / 20)
     for _ in range(3):
         slopes = np.linalg.solve((x.T * weights) @ x + penalty * np.eye(x.shape[1]), (x.T * weights) @ y)
         weights = emphasis / np.maximum(1, np.abs(y - x @ slopes))
@@ -126,8 +133,8 @@ def _forward_stepwise(x: Floats32, y: Floats, weights: Floats, period: Integers)
     slopes, residuals = np.zeros(x.shape[1]), y
     while len(chosen) < LINEAR_MEAN.most_inputs:
         scores = x * (weights * residuals).astype(np.float32)[:, None]
-        evidence = np.add.reduceat(scores, firsts).astype(float)
-        t_statistics = np.abs(evidence.sum(axis=0)) / np.sqrt((evidence**2).sum(axis=0) + 1e-12)
+        by_period = np.add.reduceat(scores, firsts).astype(float)
+        t_statistics = np.abs(by_period.sum(axis=0)) / np.sqrt((by_period**2).sum(axis=0) + 1e-12)
         if t_statistics.max() < LINEAR_MEAN.t_to_enter:
             break
         chosen.append(int(t_statistics.argmax()))
