@@ -202,7 +202,7 @@ def test_another_rising_series_is_not_taken_for_the_models_own():
     )
 
 
-def test_later_defaults_do_not_change_what_a_saved_model_means(tmp_path, monkeypatch):
+def test_later_defaults_do_not_change_what_a_saved_model_means(tmp_path, request, monkeypatch):
     def forecasts():
         saved = (
             nextbar.load(tmp_path / "model").predict(bars()),
@@ -231,8 +231,10 @@ def test_later_defaults_do_not_change_what_a_saved_model_means(tmp_path, monkeyp
     )
     monkeypatch.setitem(TIMESCALES, "daily", changed)
     monkeypatch.setattr(combine, "FAST", combine.FAST._replace(learning_rate=1.0))
-    monkeypatch.setattr(close, "HeadSettings", partial(close.HeadSettings, steps=2, skew=0.3))
-    monkeypatch.setattr(registry, "MODELS", registry.MODELS[:2])
+    monkeypatch.setattr(close, "HeadSettings", partial(close.HeadSettings, learned_count=2, skew=0.3))
+    monkeypatch.setitem(GROUPS, "ranges", GROUPS["ranges"]._replace(ranges_in_volatility=False))
+    request.addfinalizer(partial(registry.MODELS.__setitem__, slice(None), list(registry.MODELS)))
+    del registry.MODELS[2:]  # in place, so that every module sees it
 
     for ours, theirs in zip(before, forecasts(), strict=True):
         pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
@@ -274,3 +276,30 @@ def test_any_ranged_target_can_be_calibrated_and_then_saved(name, tmp_path, monk
     (state,) = evidence.run.combiner_states.values()
     worst = np.abs(shortfall).argmax()
     assert np.sign(state.widening[worst, 0]) == np.sign(shortfall[worst])
+
+
+@pytest.mark.parametrize("heading", ["Volume", "Market"])
+def test_a_column_that_is_called_as_a_group_is_stays_a_column(heading):
+    prices = bars().assign(Market=np.arange(len(bars())) % 7)
+    model = nextbar.Forecaster(features=f"+{heading}", **QUICK).fit(prices)
+    pd.testing.assert_frame_equal(model.predict(prices).table, model.predict().table)
+
+
+def test_a_candle_still_needs_its_prices_when_no_input_does():
+    model = nextbar.Forecaster(features="returns", target="candle", **QUICK).fit(bars())
+    with pytest.raises(nextbar.InputError, match="needs open, high and low"):
+        model.predict(bars().drop(columns=["Open", "High", "Low"]))
+
+
+def test_a_function_that_gives_more_columns_than_in_training_is_refused():
+    columns = ["close"]
+    model = nextbar.Forecaster(features=lambda table: table[columns], **QUICK).fit(bars())
+    columns.insert(0, "high")
+    with pytest.raises(nextbar.InputError, match="gives other columns"):
+        model.predict(bars())
+
+
+def test_results_can_be_changed_and_used_as_keys(single):
+    forecast = single.predict()
+    forecast.table = forecast.table.head(1)
+    assert len({forecast, single.predict(), single.evidence}) == 3

@@ -47,7 +47,7 @@ def backtest(prices: Any, *, config: str | Path | None = None, **options: Any) -
     return Backtest.of(job, run(job))
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(eq=False, repr=False)
 class TargetBacktest:
     """What the models forecast of one target from each past bar, knowing nothing later, and how that turned out."""
 
@@ -82,7 +82,7 @@ class TargetBacktest:
         return backtest_tables(combination.target, blocks, job.panel, job.prices.timezone)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(eq=False, repr=False)
 class Backtest(TargetBacktest):
     """That of the close, with the verdict."""
 

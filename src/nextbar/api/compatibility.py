@@ -7,6 +7,9 @@ import numpy as np
 
 from nextbar.data.prices import Prices
 from nextbar.features.asset import Asset
+from nextbar.features.groups import GROUPS
+from nextbar.features.groups.covariates import column_lags
+from nextbar.features.groups.drivers import column_group
 from nextbar.features.groups.view import InputKind
 from nextbar.features.inputs import InputSet, choose_inputs
 from nextbar.pipeline.live import FittedModel
@@ -43,9 +46,7 @@ def inputs_for(model: FittedModel, prices: Prices) -> InputSet:
             else "the model was trained without event dates.\nLeave out --events, or train a new model."
         )
 
-    groups = dict(description.layout)
-    named = [group.name for group in groups if group.kind in (InputKind.GROUP, InputKind.COLUMN)]
-    features = (*named, *filter(is_function, settings.features))
+    groups, features = dict(description.layout), tuple(filter(is_function, settings.features))
     inputs = choose_inputs(prices, replace(settings, features=features), None if settings.covariates else {})
     for kind, (what, flag) in _GIVEN_AGAIN.items():
         wanted = [group.name for group in groups if group.kind == kind]
@@ -55,7 +56,11 @@ def inputs_for(model: FittedModel, prices: Prices) -> InputSet:
                 f"the model's {what} are {some(wanted) or 'none'}, but it was given {some(given) or 'none'}.\n"
                 f"Pass the same ones with {flag}; a model's file does not hold them."
             )
-    return inputs
+    # By kind as well as name, since a column of the file may be called as a group is.
+    lags = column_lags(prices, settings.lag)
+    named = {group: GROUPS[group.name] for group in groups if group.kind == InputKind.GROUP}
+    named |= {group: column_group(group.name, lags) for group in groups if group.kind == InputKind.COLUMN}
+    return replace(inputs, groups=inputs.groups | named)
 
 
 def matched_to(model: FittedModel, assets: dict[str, Asset]) -> FittedModel:

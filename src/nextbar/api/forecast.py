@@ -29,7 +29,7 @@ from nextbar.support.serialise import write_csv, write_json
 from nextbar.support.writing import Writer, write_file, write_folder
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(eq=False, repr=False)
 class Forecast:
     """Quantiles of each series' coming prices, from its last bar. `Forecaster.predict` makes one."""
 

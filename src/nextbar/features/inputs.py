@@ -11,7 +11,7 @@ from nextbar.data.vocabulary import fold
 from nextbar.features.asset import Asset
 from nextbar.features.groups import GROUPS, OPTIONAL_GROUPS
 from nextbar.features.groups.covariates import Covariate, column_lags, load_covariates
-from nextbar.features.groups.drivers import FileColumn, column_is_late
+from nextbar.features.groups.drivers import column_group, column_is_late
 from nextbar.features.groups.functions import FeatureFunction
 from nextbar.features.groups.view import Group, InputKind, InputName
 from nextbar.features.panel import Panel
@@ -109,8 +109,7 @@ def _feature(prices: Prices, item: Any, lags: Mapping[str, float]) -> tuple[Inpu
             f"Groups: {', '.join(GROUPS)}. Columns: {some(sorted(set(columns.values())), most=20)}."
         )
     column = columns[fold(item)]
-    group = Group(FileColumn(column, lags.get(column)), vouched=column in lags)
-    return InputName(InputKind.COLUMN, column), group
+    return InputName(InputKind.COLUMN, column), column_group(column, lags)
 
 
 def _function_in_file(path: str, name: str) -> Any:

@@ -11,7 +11,7 @@ from nextbar.features.asset import Asset
 from nextbar.features.groups.view import Columns, Group, InputKind, InputName, View
 from nextbar.features.market import market_means
 from nextbar.features.timescales import Timescale
-from nextbar.features.volatility import VolatilityForecast
+from nextbar.features.volatility import VolatilityForecast, VolatilitySources
 from nextbar.support.arrays import Array, Flags, Floats32, Integers, Times
 from nextbar.support.errors import InputError
 
@@ -87,22 +87,17 @@ def build_panel(
     series: dict[str, Asset],
     groups: Mapping[InputName, Group],
     layout: Layout | None = None,
+    sources: VolatilitySources | None = None,
     cache: dict[Hashable, Any] | None = None,
 ) -> Panel:
     """Forecast each series' volatility, then work out each group's columns in units of that.
 
-    A group may also improve the volatility forecast, and so change the units of the labels too.
-    A saved model gives the `layout` that it was trained on. Panels of the same `series` may share a `cache`.
+    A saved model gives the `layout` and `sources` of its training. Panels of the same `series` may share a `cache`.
     """
-    use_ranges = any(group.ranges_in_volatility for group in groups.values())
-    others = tuple(group.volatility for group in groups.values() if group.volatility)
-    shared = {} if cache is None else cache.setdefault((use_ranges, others), {})
-
+    sources = sources or volatility_sources(groups)
+    shared = {} if cache is None else cache.setdefault(sources, {})
     if "volatility" not in shared:
-        forecasts = [VolatilityForecast.of(asset, use_ranges) for asset in series.values()]
-        for other in others:
-            forecasts = [forecast.combined_with(other(forecast.asset)) for forecast in forecasts]
-        shared["volatility"] = dict(zip(series, forecasts, strict=True))
+        shared["volatility"] = {name: VolatilityForecast.of(asset, sources) for name, asset in series.items()}
     panel = Panel(series, shared["volatility"])
 
     if "market" not in shared and any(group.needs_market for group in groups.values()):
@@ -130,9 +125,17 @@ def build_panel(
     )
 
 
+def volatility_sources(groups: Mapping[InputName, Group]) -> VolatilitySources:
+    """A group may also improve the volatility forecast, and so change the units of the labels too."""
+    ranges = any(group.ranges_in_volatility for group in groups.values())
+    return VolatilitySources(ranges, phases=any(group.phases_in_volatility for group in groups.values()))
+
+
 def _in_order(name: InputName, columns: Columns, wanted: Any) -> Columns:
     if wanted is None:
         return columns
+    if name.kind == InputKind.FUNCTION and len(columns) != len(wanted):  # its columns go only by position
+        raise InputError(f"the {name} gives other columns than in training.\nTrain a new model.")
     if missing := [column for column in wanted if column not in columns]:
         raise InputError(
             f"the model uses {missing[0]} of {name}, which that no longer gives.\nTrain a new model."

@@ -5,6 +5,7 @@ Longer steps lean to the long run. Highs and lows measure a bar's volatility far
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,13 @@ from nextbar.features import trailing
 from nextbar.features.asset import Asset
 from nextbar.features.trailing import average, lagged
 from nextbar.support.arrays import Flags, Floats, Floats32, Integers
+
+
+class VolatilitySources(NamedTuple):
+    """What it draws on beside the closes."""
+
+    ranges: bool
+    phases: bool
 
 
 @dataclass(frozen=True)
@@ -24,7 +32,7 @@ class VolatilityForecast:
     averages: Floats32  # [bar span]: over days, weeks and months, then the long run
 
     @classmethod
-    def of(cls, asset: Asset, use_ranges: bool) -> "VolatilityForecast":
+    def of(cls, asset: Asset, sources: VolatilitySources) -> "VolatilityForecast":
         settings = asset.timescale.volatility
         change = np.where(asset.halted, np.nan, asset.change / asset.seasonality.factor)
         recent, long_run = trailing.volatility(change, asset.timescale.halflife)
@@ -33,7 +41,7 @@ class VolatilityForecast:
         settled = np.cumsum(np.abs(change) > 0) > trailing.FEWEST_MOVES
         largest = np.where(settled, settings.largest_jump * lagged(np.maximum(recent, long_run)), np.inf)
         square = np.minimum(change**2, largest**2)
-        from_range = np.minimum(_garman_klass(asset), largest**2) if use_ranges else square * np.nan
+        from_range = np.minimum(_garman_klass(asset), largest**2) if sources.ranges else square * np.nan
 
         # A range misses some of a bar's variance, so it is brought to the level of the closes on the same bars.
         same_bars = np.where(np.isnan(from_range), np.nan, square)
@@ -50,7 +58,8 @@ class VolatilityForecast:
         smoothed = latest * from_close + past * average(from_close, settings.close_halflife)
         sizes = np.where(has_range, settings.from_range * realised, smoothed)
         averages = [np.fmax(average(sizes, bars), settings.floor * long_run) for bars in settings.halflives]
-        return cls(asset, realised, has_range, np.stack([*averages, long_run], axis=1, dtype=np.float32))
+        forecast = cls(asset, realised, has_range, np.stack([*averages, long_run], axis=1, dtype=np.float32))
+        return forecast._combined_with(asset.phases.spread.astype(float)) if sources.phases else forecast
 
     @property
     def per_bar(self) -> Floats:
@@ -62,7 +71,7 @@ class VolatilityForecast:
         bars = self.asset.seasonality.bars_ahead(origins, steps)
         return self._weighted(self.averages[origins], steps) * np.sqrt(bars)
 
-    def combined_with(self, other: Floats) -> "VolatilityForecast":
+    def _combined_with(self, other: Floats) -> "VolatilityForecast":
         """Averaged with another forecast of the next bar, that of the market phases, by their likelihoods so far."""
         settings = self.asset.timescale.volatility
         forecasts = np.array([lagged(self._weighted(self.averages, (1,))[:, 0]), lagged(other)])

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nextbar.features.asset import Asset
 
-_FINGERPRINT_BARS = 60
+_FINGERPRINT_BARS = 60  # part of the format of saved models
 _REVISION = 0.4  # of the spread of the changes; an unrelated series differs by three times this
 
 

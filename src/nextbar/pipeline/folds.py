@@ -71,7 +71,7 @@ def plan_folds(
         )
     if not refits and not live:
         raise InputError(
-            f"the history is too short to backtest: the first {needed} bars go to training.\n"
+            f"the history is too short to backtest or compare on: the first {needed} bars go to training.\n"
             "Use a longer history, or shorter --steps."
         )
     folds, every_step = tuple(fold(index, steps) for index in refits), tuple(range(1, steps[-1] + 1))

@@ -12,8 +12,9 @@ import numpy as np
 from nextbar.features.asset import Asset
 from nextbar.features.groups.view import InputKind, InputName
 from nextbar.features.inputs import InputSet
-from nextbar.features.panel import Origins, Panel, build_panel
+from nextbar.features.panel import Origins, Panel, build_panel, volatility_sources
 from nextbar.features.timescales import Timescale
+from nextbar.features.volatility import VolatilitySources
 from nextbar.models.protocol import COMBINED, Fold, Forecasts, State
 from nextbar.pipeline.combine import Combination, Combiner, CombinerState
 from nextbar.pipeline.fingerprint import SeriesFingerprint
@@ -37,6 +38,7 @@ class ModelDescription:
     file_columns: tuple[str, ...]  # that it relies on
     events: bool
     layout: tuple[tuple[InputName, tuple[str, ...] | None], ...]  # each group's columns, in order
+    volatility_sources: VolatilitySources
     combinations: tuple[Combination, ...]
 
 
@@ -68,6 +70,7 @@ class FittedModel:
             file_columns=(*filled, *(group.name for group in groups if group.kind == InputKind.COLUMN)),
             events=bool(job.settings.events),
             layout=tuple(pair for layout in layouts for pair in layout.items()),
+            volatility_sources=volatility_sources(groups),
             combinations=job.combinations,
         )
         fingerprints = {asset.name: SeriesFingerprint.of(asset) for asset in assets}
@@ -82,8 +85,8 @@ class FittedModel:
         """With the columns that it was trained on, in that order, whatever today's defaults are."""
         targets = (combination.target for combination in self.description.combinations)
         groups = inputs.groups | extra_inputs(targets)
-        layout = dict(self.description.layout)
-        return build_panel(assets, {name: groups[name] for name in layout}, layout)
+        layout, sources = dict(self.description.layout), self.description.volatility_sources
+        return build_panel(assets, {name: groups[name] for name in layout}, layout, sources)
 
     def continues(self, asset: Asset) -> bool:
         """Whether it is one of the fitted series, with enough bars from before the fit."""
@@ -102,6 +105,7 @@ class FittedModel:
 
     def forecast(self, combination: Combination, panel: Panel) -> Block:
         """From the last bar of each series that is long enough. The combiner first catches up on any newer bars."""
+        combination.target.check(panel)
         needed, continued, new = self.description.bars_to_join, {}, {}
         for name, asset in panel.series.items():
             if self.continues(asset):

@@ -71,6 +71,7 @@ def from_format_1(old: Json, arrays: State) -> tuple[Json, State]:
         file_columns=facts["columns"],
         events=facts["events"],
         layout=[_group(name, models.timescale) for name in groups],
+        volatility_sources=_typed("VolatilitySources", ranges="ranges" in groups, phases="phases" in groups),
         combinations=[models.close(), *combinations],
     )
     for answer in facts["evidence"]["verdict"]["answers"]:

@@ -11,8 +11,9 @@ from nextbar.engine.heads.quantiles import OutputSpec, QuantileHead
 from nextbar.engine.population import Architecture
 from nextbar.features.groups.view import InputName
 from nextbar.features.timescales import SeasonalitySettings, Timescale, VolatilitySettings
+from nextbar.features.volatility import VolatilitySources
 from nextbar.models.network.ensemble import Ensemble
-from nextbar.models.protocol import Fold, State, nested, under
+from nextbar.models.protocol import Fold, Model, State, nested, under
 from nextbar.pipeline.archive import damaged, read_archive, write_archive
 from nextbar.pipeline.combine import Combination, Combiner, CombinerSettings, CombinerState
 from nextbar.pipeline.fingerprint import SeriesFingerprint
@@ -20,14 +21,14 @@ from nextbar.pipeline.live import FittedModel, ModelDescription
 from nextbar.pipeline.migration import from_format_1
 from nextbar.settings import Settings, make_settings
 from nextbar.support.errors import InputError
-from nextbar.targets.registry import MODELS
+from nextbar.targets.target import Target
 
 _KIND = "forecaster"
 # Where and how a model was trained, or what it was trained on: a later forecast brings its own.
 _NOT_SAVED = ("device", "ray", "tensorboard", "covariates", "events", "features", "start")
 # All that a description may hold, beside the targets and the models. Their names are part of the format.
 _TYPES = (
-    *(ModelDescription, InputName, Timescale, VolatilitySettings, SeasonalitySettings),
+    *(ModelDescription, InputName, VolatilitySources, Timescale, VolatilitySettings, SeasonalitySettings),
     *(Combination, CombinerSettings, Ensemble, Architecture, QuantileHead, OutputSpec, ClassHead, Gains),
 )
 
@@ -91,10 +92,17 @@ def _from_json(value: Any, settings: Settings) -> Any:
         return value
     if value["type"] == "Settings":
         return settings
-    known = {kind.__name__: kind for kind in (*_TYPES, *(kind for entry in MODELS for kind in entry[:2]))}
+    known = {kind.__name__: kind for kind in (*_TYPES, *_subclasses(Model), *_subclasses(Target))}
+    if value["type"] not in known:
+        raise InputError(f"the model uses {value['type']}, which this nextbar lacks.\nUpgrade nextbar.")
     # Every field must be there, so that none takes a default that has changed since.
     kind: Any = known[value["type"]]
     return kind(*(_from_json(value[name], settings) for name in _field_names(kind)))
+
+
+def _subclasses(kind: Any) -> list[type]:
+    """Whether or not they are still used by default."""
+    return [found for child in kind.__subclasses__() for found in (child, *_subclasses(child))]
 
 
 def _field_names(kind: Any) -> tuple[str, ...]:

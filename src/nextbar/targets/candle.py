@@ -23,13 +23,17 @@ class Candle(RangedTarget):
 
     @classmethod
     def of(cls, panel: Panel, steps: tuple[int, ...]) -> Self:
+        cls.check(panel)
+        return cls((1,) * len(cls.parts), LEVELS)
+
+    @classmethod
+    def check(cls, panel: Panel) -> None:
         histories = (asset.history for asset in panel)
         if lacking := [bars.name for bars in histories if np.isnan(bars.open + bars.high + bars.low).all()]:
             raise InputError(
                 f"--target candle needs open, high and low prices, and none are usable for {some(lacking)}.\n"
                 "Use prices that have all three, or leave out candle."
             )
-        return cls((1,) * len(cls.parts), LEVELS)
 
     def labels(self, volatility: VolatilityForecast) -> Labels:
         """The moves from each close to the next bar's four prices; none if one is missing."""

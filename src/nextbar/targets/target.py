@@ -39,6 +39,10 @@ class Target(ABC):
     def of(cls, panel: Panel, steps: tuple[int, ...]) -> Self:
         """With today's defaults. `steps` are those that the user wants of the close."""
 
+    @classmethod  # noqa: B027
+    def check(cls, panel: Panel) -> None:
+        """Refuse prices that lack what it needs."""
+
     @property
     def parts(self) -> tuple[Any, ...]:
         return tuple(map(str, self.steps))

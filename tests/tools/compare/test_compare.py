@@ -163,3 +163,13 @@ def test_bad_variants_are_refused_before_any_training(monkeypatch, options, mess
 def test_a_price_that_never_moves_is_no_evidence():
     result = nextbar.compare(planted(bars=300)[0].assign(close=5.0), **QUICK)
     assert result.sentences[0].startswith("Too little data")
+
+
+@pytest.mark.parametrize("asked", [{"study": "features"}, {"vary": {"with": ["none"]}}])
+def test_a_columns_lag_holds_when_a_covariate_is_left_out(asked):
+    prices, outside = planted("noise")
+    prices = nextbar.read(prices).assign(sentiment=lambda table: table.index % 5)
+    options = {"features": "returns,sentiment", "lag": "sentiment=7", "covariates": outside}
+    variants = nextbar.compare(prices, **asked, **options, **QUICK).summary["variants"].values()
+    assert any(not settings["covariates"] for settings in variants)
+    assert all("sentiment=7" in settings["lag"] for settings in variants)

@@ -17,6 +17,6 @@ GROUPS = {
     "market": Group(builtin.market, needs_market=True),
     "zscores": Group(builtin.zscores),
     "delivery": Group(builtin.delivery),
-    "phases": Group(builtin.phases, volatility=lambda asset: asset.phases.spread.astype(float)),
+    "phases": Group(builtin.phases, phases_in_volatility=True),
 }
 OPTIONAL_GROUPS = {"zscores", "delivery", "phases"}  # the others are used by default

@@ -1,5 +1,6 @@
 """Any values that the user brings as inputs, and the columns of the price file as they were known."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from nextbar.data.vocabulary import ROLES
 from nextbar.features import trailing
 from nextbar.features.asset import Asset
 from nextbar.features.groups.builtin import standardised
-from nextbar.features.groups.view import Columns, View
+from nextbar.features.groups.view import Columns, Group, View
 from nextbar.features.timescales import Timescale
 from nextbar.features.timing import LeadLag, innovations, is_random_walk
 from nextbar.features.trailing import average, lagged
@@ -38,6 +39,10 @@ class FileColumn:
 
     def __call__(self, view: View) -> Columns:
         return driver_columns(column_as_known(view.asset, self.name, self.lag), view.timescale)
+
+
+def column_group(name: str, lags: Mapping[str, float]) -> Group:
+    return Group(FileColumn(name, lags.get(name)), vouched=name in lags)
 
 
 def column_as_known(asset: Asset, name: str, lag: float | None) -> Floats:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextbar.features.asset import Asset
 from nextbar.features.trailing import lagged
 from nextbar.features.volatility import VolatilityForecast
 from nextbar.support.arrays import Floats
@@ -44,7 +43,7 @@ class Group(NamedTuple):
     reads: tuple[str, ...] = ()  # columns of the file, beside the close
     needs_market: bool = False
     ranges_in_volatility: bool = False  # whether it lets highs and lows into the volatility forecast
-    volatility: Callable[[Asset], Floats] | None = None  # a forecast of its own, to be combined with that
+    phases_in_volatility: bool = False  # or the market phases
     vouched: bool = False  # whether the user has said when its values were known
 
 

@@ -80,9 +80,9 @@ def _each_covariate_left_out(base: Variant) -> Iterator[Variant]:
                 table = outside.table.assign(series=outside.table["series"].map(called))
                 sources.append(table[table["series"] != dropped])
         kept = {name: covariate for name, covariate in base.inputs.covariates.items() if name != dropped}
-        lags = {name: covariate.lag for name, covariate in kept.items() if covariate.lag is not None}
+        lags = [f"{name}={covariate.lag}" for name, covariate in kept.items() if covariate.lag is not None]
         subject = f"covariate {dropped}" if dropped in (*GROUPS, "events") else dropped
-        changes = {"covariates": sources, "lag": lags}
+        changes = {"covariates": sources, "lag": [*base.column_lags, *lags]}
         yield base.changed(f"without {subject}", changes, covariates=kept, subject=subject)
 
 

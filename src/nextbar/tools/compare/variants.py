@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from nextbar.data.prices import Prices
-from nextbar.features.groups.covariates import Covariate
+from nextbar.features.groups.covariates import Covariate, column_lags
 from nextbar.features.inputs import InputSet, build_assets, choose_inputs
 from nextbar.features.panel import Panel, build_panel
 from nextbar.settings import Settings, make_settings
@@ -36,7 +36,7 @@ class Variant:
         if not changes.keys() & {"covariates", "lag"}:
             covariates = self.inputs.covariates
         elif not settings.covariates and "lag" not in changes:
-            settings = replace(settings, lag=())
+            settings = replace(settings, lag=self.column_lags)
         inputs = self.inputs
         if changes.keys() & INPUT_SETTINGS:
             inputs = choose_inputs(self.prices, settings, covariates)
@@ -45,6 +45,11 @@ class Variant:
     @cached_property
     def events(self) -> Hashable:
         return tuple((name, times.tobytes()) for name, times in self.inputs.events.items())
+
+    @property
+    def column_lags(self) -> tuple[str, ...]:
+        """Those of the price file's columns, which hold whatever becomes of the covariates."""
+        return tuple(text for text in self.settings.lag if column_lags(self.prices, [text]))
 
     def sees_the_same_as(self, other: "Variant") -> bool:
         return (self.events, self.inputs.groups) == (other.events, other.inputs.groups)
