@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nextbar.data.calendars.periods import can_build
 from nextbar.data.prices import Prices
 from nextbar.features.asset import Asset
 from nextbar.features.groups.view import InputKind
@@ -26,9 +27,12 @@ def inputs_for(model: FittedModel, prices: Prices) -> InputSet:
     """The model's inputs again, if these prices and its settings can give them."""
     description, settings = model.description, model.settings
     if prices.frequency.label != description.frequency:
+        fix = f"Use {description.frequency} prices"
+        if can_build(description.frequency, prices.frequency):
+            fix = f"Pass --resample {description.frequency}"
         raise InputError(
             f"the model was trained on {description.frequency} bars, but these are {prices.frequency.label}.\n"
-            f"Use {description.frequency} prices, or train a new model."
+            f"{fix}, or train a new model."
         )
     for name, bars in prices.bars.items():
         if missing := [column for column in description.file_columns if column not in bars.values]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nextbar.support.arrays import Array, Flags, Floats, Integers, Times
+from nextbar.support.arrays import Array, Durations, Flags, Floats, Integers, Times
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,7 @@ class Bars:
     zone: str | None
     source: str
     mapping: dict[str, str]  # from those names to the file's headings
+    offset: Durations | None = None  # [row]: of the file's clock ahead of UTC, if there is a zone
 
     def __len__(self) -> int:
         return len(self.time)
@@ -23,8 +24,15 @@ class Bars:
         """A column that the file lacks is the same as one with no values yet."""
         return self.values[field] if field in self.values else np.full(len(self), np.nan)
 
+    @property
+    def wall(self) -> Times:
+        """The times as the file's clock shows them."""
+        return self.time if self.offset is None else self.time + self.offset
+
     def take(self, rows: Array | slice) -> "Bars":
-        return replace(self, time=self.time[rows], values={k: v[rows] for k, v in self.values.items()})
+        values = {field: column[rows] for field, column in self.values.items()}
+        offset = None if self.offset is None else self.offset[rows]
+        return replace(self, time=self.time[rows], values=values, offset=offset)
 
     def without(self, unwanted: Flags) -> "Bars":
         return self.take(~unwanted) if unwanted.any() else self
@@ -36,12 +44,14 @@ def join(parts: list[Bars]) -> Bars:
         return parts[0]
     mapping = {field: heading for part in parts for field, heading in part.mapping.items()}
     fields = dict.fromkeys(field for part in parts for field in part.values)
+    offsets = [part.offset for part in parts if part.offset is not None]
     return replace(
         parts[-1],
         time=np.concatenate([part.time for part in parts]),
         values={field: np.concatenate([part[field] for part in parts]) for field in fields},
         source=", ".join(dict.fromkeys(part.source for part in parts)),
         mapping=mapping,
+        offset=np.concatenate(offsets) if len(offsets) == len(parts) else None,
     )
 
 

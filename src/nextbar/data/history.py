@@ -38,3 +38,8 @@ def stamped(times: ArrayLike, timezone: str | None) -> pd.DatetimeIndex:
     """Times of a `History` on the clock that the user's file had."""
     index = pd.DatetimeIndex(times)
     return index.tz_localize("UTC").tz_convert(timezone) if timezone else index
+
+
+def wall_clock(times: Times, timezone: str) -> Times:
+    """Times in UTC as a zone's clocks show them."""
+    return stamped(times, timezone).tz_localize(None).to_numpy("datetime64[us]")

@@ -20,19 +20,25 @@ from nextbar.support.phrases import count, format_times, some
 
 _MIN_BARS = 10  # a shorter series takes the frequency of the others
 _BARS_FOR_EXCHANGE = 250  # a year of holidays shows which exchange it is
+_FLAT_BARS = 250  # identical closes, after which a forecast has no moves to go by
 _DAY = np.timedelta64(1, "D")
 
 
 class Prices:
     def __init__(
-        self, series: list[Bars], findings: Findings, remarks: list[str], calendar: Calendar | None = None
+        self,
+        series: list[Bars],
+        findings: Findings,
+        remarks: list[str],
+        calendar: Calendar | None = None,
+        until: np.datetime64 | None = None,
     ) -> None:
         self.bars = {bars.name: bars for bars in series}
         self.findings = findings
         self.histories = [clean_history(bars, findings) for bars in series]
         self.frequencies = _frequencies(series)
         self.timezone = _timezone(series)
-        self._remarks, self._calendar = remarks, calendar
+        self._remarks, self._calendar, self._until = remarks, calendar, until
         self.request: tuple[list[str], dict[str, object]] = ([], {})  # the paths and options, for the report
         for bars, history in zip(series, self.histories, strict=True):
             report_anomalies(bars, history, self.frequencies[bars.name], findings)
@@ -70,16 +76,15 @@ class Prices:
         remarks = self._remarks[:3]
         if rest := len(self._remarks) - len(remarks):
             remarks.append(f"There are such remarks on {count(rest, 'more file')}.")
-        return remarks + self.findings.summary() + self._staleness()
+        return remarks + self.findings.summary() + self._flatness() + self._staleness()
 
     @property
     def remarks(self) -> list[str]:
         """All that is worth saying and is not about particular rows."""
-        return self._remarks + self._staleness()
+        return self._remarks + self._flatness() + self._staleness()
 
     def calendar(self, name: str) -> Calendar | None:
-        bars = self.bars[name]
-        return self._calendar or calendar_of(bars.time, self.frequencies[name], bars.zone)
+        return self._calendar or calendar_of(self.bars[name], self.frequencies[name])
 
     def future_times(self, name: str, count: int) -> Times:
         """The times of the next `count` bars of a series, on the same clock as its history."""
@@ -88,12 +93,21 @@ class Prices:
 
     def holidays(self, name: str) -> Times:
         """The days that a daily series' exchange was due to shut, once its first year has shown which that is."""
-        time, frequency = self.bars[name].time, self.frequencies[name]
-        shown = time[: 1 if self._calendar else _BARS_FOR_EXCHANGE]
-        calendar = self._calendar or calendar_of(shown, frequency, None)
-        if frequency.unit != "daily" or not calendar:
-            return np.empty(0, "datetime64[D]")
-        return calendar.holidays(shown[-1], time[-1])
+        bars, frequency = self.bars[name], self.frequencies[name]
+        shown = bars.take(slice(1 if self._calendar else _BARS_FOR_EXCHANGE))
+        calendar = frequency.unit == "daily" and (self._calendar or calendar_of(shown, frequency))
+        return calendar.holidays(shown.time[-1], bars.time[-1]) if calendar else np.empty(0, "datetime64[D]")
+
+    def _flatness(self) -> list[str]:
+        recent = {name: bars["close"][-_FLAT_BARS:] for name, bars in self.bars.items()}
+        flat = [name for name, close in recent.items() if len(close) >= _MIN_BARS and not np.ptp(close)]
+        if not flat:
+            return []
+        span = min(len(recent[name]) for name in flat)
+        return [
+            f"Constant for the last {span} bars: {some(flat)}. "
+            "Ranges and a value at risk near zero only repeat that; they do not show that it cannot move."
+        ]
 
     def _staleness(self) -> list[str]:
         def ended_before(moment: np.datetime64) -> list[str]:
@@ -103,7 +117,7 @@ class Prices:
 
         now, newest = np.datetime64("now"), max(bars.time[-1] for bars in self.bars.values())
         day, notes = format_times(np.array([newest], "datetime64[D]"))[0], []
-        if len(ended_before(now)) == len(self.bars):
+        if len(ended_before(now if self._until is None else min(now, self._until))) == len(self.bars):
             notes.append(f"The prices are stale: they end on {day}, so forecasts start there and not today.")
         if early := ended_before(newest):
             notes.append(f"Ending well before {day}, and so forecast from an earlier date: {some(early)}.")

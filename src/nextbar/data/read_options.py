@@ -13,6 +13,11 @@ class ReadOptions:
     series: tuple[str, ...] | str = option((), "Keep only this series. Repeat for more.", metavar="NAME")
     since: str | date | None = option(None, "Ignore bars before this date.", metavar="DATE")
     until: str | date | None = option(None, "Ignore bars after this date.", metavar="DATE")
+    resample: str | None = option(
+        None,
+        "Build longer bars from finer ones or from trades: 5min, hourly, 4h, daily, weekly, monthly and so on.",
+        metavar="PERIOD",
+    )
     split: tuple[str, ...] | str = option(
         (),
         "A split that the prices still show, as 2020-08-31:4, or AAPL:2020-08-31:4 among several series. "

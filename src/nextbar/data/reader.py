@@ -8,24 +8,34 @@ import pyarrow as pa
 
 from nextbar.data import limits, selection
 from nextbar.data.bars import Bars, join
+from nextbar.data.calendars.periods import Period
 from nextbar.data.calendars.trading_days import named_calendar
 from nextbar.data.clean import tidy
 from nextbar.data.clean.returns import compounded
 from nextbar.data.findings import Findings
+from nextbar.data.history import has_time_of_day
 from nextbar.data.parse.extract import Extract, extract
 from nextbar.data.parse.headers import find_tables
 from nextbar.data.parse.sources import Candidates, open_source
 from nextbar.data.prices import Prices
 from nextbar.data.read_options import ReadOptions
+from nextbar.data.resample import resample
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import some
 
 _DEFAULTS = ReadOptions()
+_ROW_REPAIRS = (
+    tidy.without_placeholders,
+    tidy.without_fillers,
+    tidy.without_weekend_stubs,
+    tidy.with_extra_rows_merged,
+)
 
 
 def load(source: Any, options: ReadOptions = _DEFAULTS) -> Prices:
     """Read a path, a folder, "-" for standard input, a pandas or Polars frame, or a list of these."""
     calendar = named_calendar(options.calendar) if options.calendar else None
+    period = Period.named(options.resample) if options.resample else None
     sheets = open_source(source, options)
     extracts = [part for candidates in sheets for part in _read_sheet(candidates, options)]
     if not extracts:
@@ -37,16 +47,21 @@ def load(source: Any, options: ReadOptions = _DEFAULTS) -> Prices:
     findings = Findings(f for part in extracts for f in part.findings if f.subject not in left_out)
     remarks = [remark for part in extracts for remark in part.remarks]
 
-    series = [tidy.sort_and_deduplicate(_joined(parts[name]), findings) for name in names]
+    series = [_in_order(_joined(parts[name]), period, findings, remarks) for name in names]
     series = compounded(series, options.returns, findings, remarks)
     if options.since or options.until:
         series = selection.within_dates(series, options)
         findings = findings.within({bars.name: bars.time for bars in series})
-    traded = (tidy.without_placeholders(bars, findings) for bars in series)
-    series = [tidy.without_weekend_stubs(bars, findings) for bars in traded]
+    for repair in _ROW_REPAIRS:
+        series = [repair(bars, findings) for bars in series]
     del extracts, parts
     pa.default_memory_pool().release_unused()  # or Arrow keeps as much as the file's size for itself
-    return Prices(selection.with_given_splits(series, options, remarks), findings, remarks, calendar)
+    series = selection.with_given_splits(series, options, remarks)
+    if period:
+        candles = (resample(bars, period, calendar, findings) for bars in series)
+        series = [tidy.without_weekend_stubs(bars, findings) for bars in candles]
+    until = selection.moment_of(options.until, "--until", None, end=True) if options.until else None
+    return Prices(series, findings, remarks, calendar, until)
 
 
 def load_as_given(source: Any) -> Prices:
@@ -79,6 +94,17 @@ def _by_name(extracts: list[Extract]) -> dict[str, list[Bars]]:
             name = part.fallback_name if part.fallback_name and uses[bars.name] > 1 else bars.name
             parts[name].append(replace(bars, name=name))
     return parts
+
+
+def _in_order(bars: Bars, period: Period | None, findings: Findings, remarks: list[str]) -> Bars:
+    """Oldest first, with one row for each time unless they are trades that are to be resampled."""
+    bars = tidy.in_order(bars)
+    trades = tidy.are_trades(bars)
+    if trades and period:
+        return bars
+    if trades and has_time_of_day(bars.time).any():
+        remarks.insert(0, f"The rows of {bars.name} look like trades: {tidy.RESAMPLE_ADVICE}")
+    return tidy.deduplicate(bars, findings)
 
 
 def _joined(parts: list[Bars]) -> Bars:

@@ -7,6 +7,7 @@ import pytest
 
 from data.samples import candles, days, minutes
 from nextbar.data.calendars import trading_days as calendars
+from nextbar.data.calendars.hours import _HOURS
 from nextbar.data.read_options import ReadOptions
 from nextbar.data.reader import load
 from nextbar.support.errors import InputError
@@ -124,3 +125,48 @@ def test_mixed_frequencies_are_refused_only_when_one_is_needed():
 
 def test_fresh_prices_are_not_called_stale():
     assert on(pd.date_range(end=pd.Timestamp.now().normalize() - pd.Timedelta("2D"), periods=50)).notes == []
+
+
+def test_prices_are_stale_only_if_they_end_well_before_until():
+    weekdays = pd.bdate_range("2021-01-04", "2021-06-30")
+    assert on(weekdays, until="2021-05").notes == []
+    assert "stale" in on(weekdays, until="2022").notes[0]
+
+
+def test_a_constant_series_gets_a_note():
+    assert "value at risk" in load(candles()[["Date"]].assign(Close=5.0)).notes[0]
+
+
+def intraday(name, first, last, period="30min"):
+    exchange = exchange_calendars.get_calendar(name, start="2024-01-01", end="2024-12-31")
+    return exchange.trading_index(first, last, period, intervals=False).tz_convert(exchange.tz)
+
+
+@pytest.mark.parametrize("clock", ["zone", "offsets", "UTC", "none"])
+@pytest.mark.parametrize("period", ["5min", "1h"])
+def test_the_hours_show_that_thanksgiving_is_coming(read, clock, period):
+    times = intraday("XNYS", "2024-10-21", "2024-11-27", period)
+    frame = candles({"UTC": times.tz_convert("UTC"), "none": times.tz_localize(None)}.get(clock, times))
+    prices = load(frame) if clock == "zone" else read(frame, name="prices.csv")
+    assert days(prices.future_times("prices", 1)) == ["2024-11-29"]
+
+
+@pytest.mark.parametrize("name", ["XLON", "XETR", "XTSE"])
+def test_the_clock_tells_apart_exchanges_with_the_same_hours(read, name):
+    frame = candles(intraday(name, "2024-11-04", "2024-11-22"))
+    prices = load(frame) if name == "XTSE" else read(frame, name="prices.csv")
+    assert prices.calendar("prices").label == name
+
+
+def test_hours_give_way_to_trading_on_a_holiday_or_round_the_clock():
+    hours = pd.date_range("2024-11-04", "2024-12-06 23:00", freq="h", tz="America/New_York")
+    weekdays = hours[hours.day_of_week < 5]
+    assert on(weekdays[:360]).calendar("prices").label == "weekdays"
+    assert on(weekdays[weekdays.indexer_between_time("9:00", "15:00")]).calendar("prices").label != "XNYS"
+
+
+def test_the_hours_agree_with_the_library():
+    for name, hours in _HOURS.items():
+        exchange = exchange_calendars.get_calendar(name, start="2021", end="2024")
+        clocks = (f"{times[-1][1]:%H:%M}" for times in (exchange.open_times, exchange.close_times))
+        assert hours == (str(exchange.tz), *clocks), name

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from nextbar.data.bars import Bars
+from nextbar.data.calendars.hours import exchanges_by_hours
 from nextbar.data.calendars.trading_days import Calendar, infer_calendar, weekday
-from nextbar.data.history import stamped
+from nextbar.data.history import wall_clock
 from nextbar.support.arrays import Flags, Integers, Times
 
 _DAY = np.timedelta64(86_400_000_000, "us")
@@ -21,7 +23,7 @@ _UNITS = {
 }
 _CLOCK_UNITS = ((3600, "hour"), (60, "minute"), (1, "second"))
 _RECENT = 1000  # bars that settle the frequency
-_MONTHS = {"monthly": 1, "quarterly": 3, "yearly": 12}
+MONTHS_IN = {"monthly": 1, "quarterly": 3, "yearly": 12}
 # One zone for each set of daylight-saving dates that moves a large market's hours in UTC.
 _ZONES = ("America/New_York", "Europe/London", "Australia/Sydney")
 _SESSION_WEEKS = 8  # that settle the usual times of day
@@ -53,14 +55,17 @@ def infer_frequency(time: Times) -> Frequency:
     return Frequency("irregular", "irregular", median)
 
 
-def calendar_of(time: Times, frequency: Frequency, zone: str | None) -> Calendar | None:
+def calendar_of(bars: Bars, frequency: Frequency) -> Calendar | None:
     """Only daily and intraday bars follow trading days."""
     if frequency.unit not in ("daily", "intraday"):
         return None
-    if zone and frequency.unit == "intraday":
-        time = _local(time, _market_zone(time, zone))
+    time, likely = bars.time, []
+    if frequency.unit == "intraday":
+        likely = exchanges_by_hours(bars, frequency.step)
+        if bars.zone:
+            time = wall_clock(time, _market_zone(time, bars.zone))
     days = time.astype("datetime64[D]")
-    return infer_calendar(days[np.append(True, days[1:] != days[:-1])])
+    return infer_calendar(days[np.append(True, days[1:] != days[:-1])], tuple(likely))
 
 
 def times_after(
@@ -71,8 +76,8 @@ def times_after(
         future = calendar.days_after(time[-1], count)
     elif calendar and frequency.unit == "intraday":
         future = _intraday(time, count, frequency.step, calendar, zone)
-    elif frequency.unit in _MONTHS:
-        future = _by_month(time[-25:].astype("datetime64[D]"), steps * _MONTHS[frequency.unit], calendar)
+    elif frequency.unit in MONTHS_IN:
+        future = _by_month(time[-25:].astype("datetime64[D]"), steps * MONTHS_IN[frequency.unit], calendar)
     elif frequency.unit == "weekly":
         usual = np.bincount(weekday(time[-26:])).argmax()
         # A holiday may have moved the last bar from its usual day, within its own week.
@@ -102,7 +107,7 @@ def _intraday(time: Times, count: int, step: np.timedelta64, calendar: Calendar,
     """Repeat each weekday's usual times of day, on the market's own clock, over the trading days."""
     home = _market_zone(time, zone, calendar) if zone else None
     recent = time[time > time[-1] - 7 * _SESSION_WEEKS * _DAY]
-    local = _local(recent, home) if home else recent
+    local = wall_clock(recent, home) if home else recent
     slots = _slots(local, step)
     per_day = max(1, min(len(clock) for clock in slots if len(clock)))
     today = local[-1].astype("datetime64[D]")
@@ -160,11 +165,7 @@ def _market_zone(time: Times, zone: str, calendar: Calendar | None = None) -> st
         zones.insert(0, str(calendar.exchange_calendar(time[-1], time[-1]).tz))
 
     def agreeing(name: str) -> int:
-        local = _local(opens, name)
+        local = wall_clock(opens, name)
         return int(np.unique(local - local.astype("datetime64[D]"), return_counts=True)[1].max(initial=0))
 
     return max(zones, key=agreeing) if len(opens) else "UTC"
-
-
-def _local(time: Times, zone: str) -> Times:
-    return stamped(time, zone).tz_localize(None).to_numpy("datetime64[us]")

@@ -49,6 +49,7 @@ _MOST_BUILT = 5  # calendars compared with one series
 _YEARS_COMPARED = 2  # with an exchange's sessions
 _YEARS_SEARCHED = 8  # for dates that a series always skips
 _WEEKS = {"24/7": "1111111", "24/5": "1111100"}
+MONDAY, FRIDAY, SATURDAY, SUNDAY = 0, 4, 5, 6
 _DAY_NAMES = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 
@@ -98,12 +99,13 @@ def named_calendar(name: str) -> Calendar:
     return Calendar(_WEEKS["24/5"], exchange_calendars.resolve_alias(names[name.upper()]))
 
 
-def infer_calendar(days: Times) -> Calendar:
-    return _infer(days[days > days[-1] - 365 * _YEARS_SEARCHED].tobytes())
+def infer_calendar(days: Times, likely: tuple[str, ...] = ()) -> Calendar:
+    """`likely` are exchanges that something else points to, which need only fit the days as well as any."""
+    return _infer(days[days > days[-1] - 365 * _YEARS_SEARCHED].tobytes(), likely)
 
 
 @functools.lru_cache(maxsize=256)
-def _infer(packed: bytes) -> Calendar:
+def _infer(packed: bytes, likely: tuple[str, ...]) -> Calendar:
     """Takes bytes so that a panel's series, which mostly have the same dates, share the answer."""
     days = np.frombuffer(packed, "datetime64[D]")
     counts = np.bincount(weekday(days[-260:]), minlength=7)
@@ -118,22 +120,23 @@ def _infer(packed: bytes) -> Calendar:
     if weekmask == _WEEKS["24/7"]:
         return Calendar(weekmask, shut=shut if len(missed) < 0.01 * len(days) else ())
     expected = expected[expected > days[-1] - 365 * _YEARS_COMPARED]
-    return Calendar(weekmask, _best_exchange(expected, np.isin(expected, days)), shut)
+    return Calendar(weekmask, _best_exchange(expected, np.isin(expected, days), likely), shut)
 
 
-def _best_exchange(days: Times, traded: Flags) -> str | None:
+def _best_exchange(days: Times, traded: Flags, likely: tuple[str, ...]) -> str | None:
     skipped, seen = set(month_day(days[~traded]).tolist()), set(month_day(days[traded]).tolist())
     possible = {name: shut for name, shut in _ALWAYS_SHUT.items() if seen.isdisjoint(shut)}
     hits = {name: len(skipped.intersection(shut)) for name, shut in possible.items()}
     shortlist = [_ALWAYS_TRIED, *sorted(hits, key=lambda name: -hits[name])][:_MOST_BUILT]
     best, fewest = None, int((~traded).sum())  # the plain weekly pattern's mistakes
-    for name in shortlist:
-        if fewest == 0:
+    for name in dict.fromkeys([*likely[:_MOST_BUILT], *shortlist]):
+        wins_ties = best is None and name in likely
+        if fewest == 0 and not wins_ties:
             break
         sessions = _sessions(Calendar("", name).exchange_calendar(days[-1], days[-1]))
         holiday = ~np.isin(days, sessions)
         mistakes = int((holiday == traded).sum())
-        if mistakes < fewest and (holiday & traded).sum() <= 0.2 * holiday.sum():
+        if mistakes < fewest + wins_ties and (holiday & traded).sum() <= 0.2 * holiday.sum():
             best, fewest = name, mistakes
     return best
 

@@ -54,6 +54,7 @@ def report_anomalies(bars: Bars, history: History, frequency: Frequency, finding
     for at, move in _isolated_jumps(history):
         advice = "For a split, pass --split DATE:RATIO." if abs(move) > 0.3 else ""
         detail, routine = f"{move:+.0%}", abs(move) < _NOTABLE_JUMP
+        routine &= frequency.unit in ("intraday", "daily")  # a slower series has few bars to outweigh it
         findings.add(name, "kept", "a lone jump", time[[at]], detail=detail, advice=advice, routine=routine)
     same = np.concatenate([[False], close[1:] == close[:-1], [False]])
     runs = np.flatnonzero(same[1:] != same[:-1]).reshape(-1, 2)

@@ -2,35 +2,144 @@
 
 import numpy as np
 
+from nextbar.data.aggregate import aggregate
 from nextbar.data.bars import Bars
 from nextbar.data.calendars.trading_days import month_day, weekday
 from nextbar.data.findings import Findings
 from nextbar.data.history import has_time_of_day
-from nextbar.support.arrays import Times
+from nextbar.support.arrays import Flags, Integers, Times
 from nextbar.support.errors import InputError
 from nextbar.support.phrases import format_times
 
 _WEEKDAYS_SEEN = 120  # before a weekend bar, to tell whether the market keeps holidays
 _STUB_RANGE = 0.6  # of a usual weekday's
-_MONTH = np.timedelta64(28, "D")
+_INSTANT, _DAY, _MONTH = (np.timedelta64(days, "D") for days in (0, 1, 28))
+_RECENT = 1000  # rows that tell trades from bars
+_ODD_LOT_VOLUME = 0.5  # of the main row's, at most; a correction has about as much
+_ODD_LOT_PRICE = 0.2  # of the main row's close, by which it may differ
+_MOST_SEGMENTS = 3  # rows for a day; more are intraday bars without their times
+_PADDED = 0.4  # of the weekend rows so far; a currency's Sunday may have a real hour or two
+_REGULAR = 4  # periods before an extra row
+
+RESAMPLE_ADVICE = "pass --resample daily, or another period such as 5min, to build bars from them."
 
 
-def sort_and_deduplicate(bars: Bars, findings: Findings) -> Bars:
-    """Oldest first. Of rows with the same time the last stands, since corrections are appended."""
+def in_order(bars: Bars) -> Bars:
+    """Oldest first. Rows with the same time keep their order."""
+    return bars if (bars.time[1:] >= bars.time[:-1]).all() else bars.take(bars.time.argsort(kind="stable"))
+
+
+def are_trades(bars: Bars) -> bool:
+    """Whether sorted rows are single prices that come at no fixed interval, or often several at once."""
+    if "high" in bars.values or len(bars) < 2:
+        return False
+    recent = bars.take(slice(-_RECENT, None))
+    gaps, timed = np.diff(recent.time), has_time_of_day(recent.time).any()
+    if (gaps == _INSTANT).any() and (timed or len(bars.values) > 1):
+        differs = np.any([np.abs(np.diff(column)) > 0 for column in recent.values.values()], axis=0)
+        if _too_many((differs & (gaps == _INSTANT)).sum(), len(gaps)):
+            return True
+    gaps = gaps[gaps > _INSTANT]
+    if not timed or not len(gaps):
+        return False
+    # Bars of a quiet market skip intervals, but they still start on the minute.
+    on_the_minute = not (gaps % np.timedelta64(1, "m")).any()
+    return np.unique(gaps, return_counts=True)[1].max() < (0.4 if on_the_minute else 0.9) * len(gaps)
+
+
+def deduplicate(bars: Bars, findings: Findings) -> Bars:
+    """Of sorted rows with the same time the last stands, since corrections are appended, unless it is an odd lot."""
     if (bars.time[1:] > bars.time[:-1]).all():
         return bars
-    bars = bars.take(bars.time.argsort(kind="stable"))
-    repeated = np.append(bars.time[1:] == bars.time[:-1], False)
-    differs = repeated & ~np.isclose(bars["close"], np.roll(bars["close"], -1), rtol=1e-6, atol=0)
-    if differs.sum() > max(3, 0.02 * len(bars)):
+    odd_lots, plausible = _odd_lots(bars)
+    main = bars.without(odd_lots)
+    repeated = np.append(main.time[1:] == main.time[:-1], False)
+    differs = repeated & ~np.isclose(main["close"], np.roll(main["close"], -1), rtol=1e-6, atol=0)
+    conflicts = np.append(main.time[differs], bars.time[odd_lots & ~plausible])
+    if _too_many(len(conflicts), len(bars)):
+        advice = "" if "high" in bars.values else f"If the rows are trades, {RESAMPLE_ADVICE}\n"
         raise InputError(
-            f"{bars.source} gives {bars.name} different prices at the same time in {differs.sum():,} places, "
-            f"first at {format_times(bars.time[differs][:1])[0]}.\n"
+            f"{bars.source} gives {bars.name} different prices at the same time in {len(conflicts):,} places, "
+            f"first at {format_times(np.sort(conflicts)[:1])[0]}.\n{advice}"
             "Tell series apart with a column headed symbol, and give intraday bars their times."
         )
-    findings.add(bars.name, "dropped", "the same time and price as another", bars.time[repeated & ~differs])
-    findings.add(bars.name, "dropped", "a later row for the same time", bars.time[differs])
-    return bars.without(repeated)
+    findings.add(bars.name, "dropped", "far fewer shares than another for that time", bars.time[odd_lots])
+    findings.add(bars.name, "dropped", "the same time and price as another", main.time[repeated & ~differs])
+    findings.add(bars.name, "dropped", "a later row for the same time", main.time[differs])
+    return main.without(repeated)
+
+
+def _too_many(conflicts: int, rows: int) -> bool:
+    return bool(conflicts > max(3, 0.02 * rows))
+
+
+def _odd_lots(bars: Bars) -> tuple[Flags, Flags]:
+    """The rows that another of the same time dwarfs in volume, and those that could be the same day's trading."""
+    starts = np.flatnonzero(np.append(True, bars.time[1:] != bars.time[:-1]))
+    rows = np.diff(starts, append=len(bars))
+    volume, close = bars["volume"], bars["close"]
+    largest = np.fmax.reduceat(volume, starts).repeat(rows)
+    its_close = np.fmax.reduceat(np.where(volume == largest, close, np.nan), starts).repeat(rows)
+    near = np.abs(close - its_close) <= _ODD_LOT_PRICE * np.abs(its_close)
+    are_bars = "high" in bars.values or not has_time_of_day(bars.time).any()
+    return volume < _ODD_LOT_VOLUME * largest, near & (rows.repeat(rows) <= _MOST_SEGMENTS) & are_bars
+
+
+def without_fillers(bars: Bars, findings: Findings) -> Bars:
+    """Drop the flat, untraded rows that pad a market's weekends, and then its holidays too.
+
+    In a file that does not pad weekends such a row is a day without trades, and it stays.
+    """
+    if "high" in bars.values:
+        flat = bars["high"] == bars["low"]
+    elif "volume" in bars.values:
+        flat = bars["volume"] == 0
+    else:
+        return bars
+    if not flat.any() or not (weekday(bars.time[flat]) >= 5).any():
+        return bars
+    close, volume, weekend = bars["close"], bars["volume"], weekday(bars.time) >= 5
+    untraded = flat & ~(volume > 0)
+    has_traded = np.logical_or.accumulate(~untraded)
+    unchanged = np.append(True, close[1:] == close[:-1])
+    # A file may have no ranges or volumes at all, and then only an unchanged price shows a filler.
+    idle = untraded & np.where(volume == 0, unchanged | has_traded, unchanged & has_traded)
+    padding = idle & weekend & (np.cumsum(idle & weekend) >= _PADDED * np.cumsum(weekend))
+    last_padded = np.maximum.accumulate(np.where(padding, bars.time, bars.time[0] - _MONTH))
+    fillers = padding | (idle & has_traded & (bars.time - last_padded < 7 * _DAY))
+    if fillers.all():
+        return bars
+    findings.add(bars.name, "dropped", "no trading, while the market was shut", bars.time[fillers])
+    return bars.without(fillers)
+
+
+def with_extra_rows_merged(bars: Bars, findings: Findings) -> Bars:
+    """Yahoo dates a week, month or quarter by its start, and gives its latest day a row of its own."""
+    if len(bars) <= _REGULAR or bars.time[-1] - bars.time[0] < 4 * _DAY * len(bars):
+        return bars
+    days = bars.time.astype("datetime64[D]")
+    months = days.astype("datetime64[M]")
+    # A holiday or a weekend may put off a month's first day. Weeks start on Sunday or Monday.
+    starts_month, month = days - months < 4 * _DAY, months.astype(np.int64)
+    week, day_of_week = np.divmod(days.astype(np.int64) + 4, 7)
+    extra = (
+        _second_in_period(week, day_of_week <= 1)
+        | _second_in_period(month, starts_month)
+        | _second_in_period(month // 3, starts_month & (month % 3 == 0))
+    )
+    if not extra.any():
+        return bars
+    reason = "only the latest part of a week, month or quarter (it is merged into that bar)"
+    findings.add(bars.name, "adjusted", reason, bars.time[extra])
+    return aggregate(bars, np.flatnonzero(~extra))
+
+
+def _second_in_period(period: Integers, at_start: Flags) -> Flags:
+    """The rows that come second and last in their period, after a run of periods with one row at their start."""
+    steps = np.diff(period, prepend=period[0] - 1, append=period[-1] + 1)
+    regular = at_start & (steps[:-1] == 1)
+    after_run = np.convolve(regular, np.ones(_REGULAR, int))[: len(period) - 1] == _REGULAR
+    return np.append(False, after_run) & (steps[:-1] == 0) & (steps[1:] > 0)
 
 
 def without_placeholders(bars: Bars, findings: Findings) -> Bars:

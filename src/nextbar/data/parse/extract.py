@@ -10,14 +10,10 @@ from nextbar.data.findings import Findings
 from nextbar.data.parse import rows
 from nextbar.data.parse.fields import find_quotes
 from nextbar.data.parse.table import NumberReader, Table, read_times
-from nextbar.data.parse.times import ParsedTimes
 from nextbar.data.read_options import ReadOptions
 from nextbar.data.selection import choose_series
 from nextbar.data.vocabulary import MONTHS, fold
-from nextbar.support.arrays import Times
 from nextbar.support.errors import InputError
-
-_HOUR = np.timedelta64(1, "h")
 
 
 @dataclass
@@ -61,9 +57,9 @@ def extract(table: Table, options: ReadOptions) -> Extract:
         for key, places in groups.items():
             name = " / ".join(filter(None, (key, quote.name if len(quotes) > 1 or not key else "")))
             taken = as_slice(places)
-            time, zone = _bar_times(times.take(taken))
             fields = {role: column[taken] for role, column in values.items()}
-            bars = Bars(name or table.grid.name, time, fields, zone, label, mapping)
+            bars = Bars(name or table.grid.name, times.wall[taken], fields, None, label, mapping)
+            bars = rows.dated(bars, times.take(taken), result.findings)
             if len(bars := _with_prices(bars, len(quotes) > 1, result.findings)):
                 result.series.append(bars)
     if not result.series:
@@ -96,22 +92,6 @@ def _with_prices(bars: Bars, wide: bool, findings: Findings) -> Bars:
         blank = blank[(blank > alive.min()) & (blank < alive.max())]
     findings.add(bars.name, "dropped", "no price", blank)
     return bars.without(missing)
-
-
-def _bar_times(times: ParsedTimes) -> tuple[Times, str | None]:
-    """Bars a day or more apart keep only their local date. Faster ones are in UTC if the offset is known."""
-    gaps = np.diff(np.sort(times.wall[-100_000:], kind="stable"))
-    if (gaps < 12 * _HOUR).sum() - (gaps == np.timedelta64(0)).sum() > 0.1 * len(gaps):
-        return (times.wall, None) if times.offset is None else (times.wall - times.offset, times.zone)
-    days = times.wall.astype("datetime64[D]")
-    if times.offset is not None:
-        # Midnight in Tokyo is the afternoon before in UTC. A week of Sunday to Thursday gives that away.
-        clock = times.wall - days
-        late = (clock >= 11 * _HOUR) & (clock % np.timedelta64(30, "m") == 0) & (times.offset <= 0 * _HOUR)
-        sundays, fridays = (np.is_busday(days[late], weekmask=day).sum() for day in ("Sun", "Fri"))
-        if sundays > 4 * fridays + 1 or (sundays and not fridays):
-            days = days + late
-    return days.astype("datetime64[us]"), None
 
 
 def _months_across(series: list[Bars], table: Table) -> list[Bars]:

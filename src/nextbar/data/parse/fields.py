@@ -130,6 +130,9 @@ def _unlabelled(table: Table, columns: list[Column], long: bool, parse: Parser) 
     if len(unknown) >= 4 and (candle := _ohlc_by_values(unknown, parse)):
         layout = ", ".join(f"{role} in {column.title}" for role, column in candle.items())
         return [Quote("", candle, f"Judged from the values that the file has its {layout}.")]
+    if not table.has_header and len(unknown) == 2 and _are_price_and_size(*map(parse, unknown)):
+        remark = f"Judged from the values that {unknown[0].title} is the price and the next its volume."
+        return [Quote("", {"close": unknown[0], "volume": unknown[1]}, remark)]
     priced = [c for c in unknown if _split_label(c.label)[0] == "close" and not _DERIVED.search(c.label)]
     if long and priced:
         overall = max(priced, key=lambda column: bool({"all", "total"} & set(fold(column.label).split())))
@@ -148,6 +151,15 @@ def _unlabelled(table: Table, columns: list[Column], long: bool, parse: Parser) 
         f"cannot tell which column of {table.grid.label} is the price.\n"
         f"Pass --column one of: {some([column.title for column in numeric], most=12)}."
     )
+
+
+def _are_price_and_size(prices: Floats, sizes: Floats) -> bool:
+    """From one row to the next a price changes by a few per cent at most, and a size by multiples."""
+    both = np.array([prices[:2000], sizes[:2000]])
+    if (both < 0).any():
+        return False
+    steps = np.abs(np.diff(np.log(both[:, (both > 0).all(axis=0)])))
+    return steps.shape[1] >= 5 and bool(steps[0].mean() < 0.1 < 0.3 < steps[1].mean())
 
 
 def _counts_rows(column: Column) -> bool:

@@ -2,6 +2,7 @@
 
 import itertools
 import unicodedata
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nextbar.data.bars import Bars, join
+from nextbar.data.calendars.sessions import stamped_the_evening_before
 from nextbar.data.findings import Findings
 from nextbar.data.parse.fields import Quote
 from nextbar.data.parse.grid import as_text
@@ -19,6 +21,9 @@ from nextbar.data.parse.times import ParsedTimes, as_strings
 from nextbar.data.vocabulary import ROLES, SHARE_SEGMENTS, fold, look_up, meaning
 from nextbar.support.arrays import Flags, Floats, Integers, Times
 from nextbar.support.errors import InputError
+
+_HALF_DAY = np.timedelta64(12, "h")
+_SIDES = {"buy", "sell", "b", "s", "true", "false"}  # of a trade
 
 
 def usable_rows(table: Table, times: ParsedTimes, priced: Flags, wanted: Flags, findings: Findings) -> Flags:
@@ -101,23 +106,29 @@ def name_columns(columns: list[Column], times: Times, rows: Flags, tidy: bool) -
     chosen = sorted(headed, key=lambda column: column.rank)[:1]
     others = (column for column in columns if column not in chosen)
     spare = [column for column in others if column.kind == "text" or column.meaning in ("series", "counter")]
+    spare = [column for column in spare if not _gives_sides(column)]
     if not any(column.label for column in columns) and spare and spare[0].position == 0:
         chosen = [spare.pop(0)]
     if not spare:
         return chosen
-    dated = rows & ~np.isnat(times)
+    timed = rows & ~np.isnat(times)
 
     def duplicates(keys: list[Column]) -> int:
         pairs = pd.DataFrame({"time": times, "name": _codes(keys)[0] if keys else 0})
-        return int(pairs[dated].duplicated().sum())
+        return int(pairs[timed].duplicated().sum())
 
     left = duplicates(chosen)
     for column in spare:
-        if left > 0.2 * dated.sum() and len(column.cells.unique()) <= dated.sum() / 2:
+        if left > 0.2 * timed.sum() and len(column.cells.unique()) <= timed.sum() / 2:
             fewer = duplicates([*chosen, column])
             if fewer < 0.9 * left:
                 chosen, left = [*chosen, column], fewer
     return chosen
+
+
+def _gives_sides(column: Column) -> bool:
+    """Purchases and sales at the same moment are trades of one series."""
+    return column.meaning != "series" and {text.lower() for text in column.probe} <= _SIDES
 
 
 def _has_text(column: Column) -> bool:
@@ -159,6 +170,22 @@ def _codes(keys: list[Column]) -> tuple[NDArray[np.integer], list[str]]:
     # NumPy sorts narrow integers in linear time.
     codes = names.indices.to_numpy().astype(np.min_scalar_type(len(names.dictionary)))
     return codes[written.indices.to_numpy()], names.dictionary.to_pylist()
+
+
+def dated(bars: Bars, times: ParsedTimes, findings: Findings) -> Bars:
+    """Bars a day or more apart keep only their session's date. Faster ones are in UTC if the offset is known."""
+    gaps = np.diff(np.sort(times.wall[-100_000:], kind="stable"))
+    if (gaps < _HALF_DAY).sum() - (gaps == np.timedelta64(0)).sum() > 0.1 * len(gaps):
+        if times.offset is None:
+            return bars
+        return replace(bars, time=times.wall - times.offset, zone=times.zone, offset=times.offset)
+    days = times.wall.astype("datetime64[D]").astype(times.wall.dtype)
+    if (days != times.wall).any():
+        early = stamped_the_evening_before(times.wall, times.offset, bars["high"] != bars["low"])
+        days[early] += np.timedelta64(1, "D")
+        reason = "a stamp at its session's open, the evening before (it is dated the next day)"
+        findings.add(bars.name, "adjusted", reason, np.sort(days[early]), routine=True)
+    return replace(bars, time=days)
 
 
 def join_renamed(series: list[Bars], findings: Findings) -> list[Bars]:

@@ -1,0 +1,64 @@
+"""Which trading day a time belongs to, where a session does not keep within one date on the file's clock."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextbar.data.calendars.trading_days import FRIDAY, MONDAY, SATURDAY, SUNDAY, weekday
+from nextbar.support.arrays import Durations, Flags, Times
+
+_HOUR = np.timedelta64(3_600_000_000, "us")
+_WEEKEND = 36 * _HOUR  # the shortest pause that ends a week
+_OVERRUN = 3 * _HOUR  # by which Friday's session may outlast the other days'
+_EVENING, _MORNING = 15, 9  # hours: the earliest Sunday open for Monday, and the latest Saturday close
+
+
+def stamped_the_evening_before(wall: Times, offset: Durations | None, traded: Flags) -> Flags:
+    """The daily bars whose stamp is their session's open, on the date before the one that they belong to."""
+    clock = wall - wall.astype("datetime64[D]")
+    # Midnight in Tokyo is the afternoon before in UTC. On a clock that may be the Middle East's, an
+    # afternoon stamp is instead the close of a market whose week really is Sunday to Thursday.
+    if offset is None:
+        late = (clock >= 17 * _HOUR) & (clock % _HOUR == 0 * _HOUR)
+    else:
+        late = clock >= np.where(offset > 0 * _HOUR, 19, 11) * _HOUR
+        late &= clock % (_HOUR // 2) == 0 * _HOUR
+    counts = np.bincount(weekday(wall[late & traded]), minlength=7)
+    sundays, fridays = counts[SUNDAY], counts[FRIDAY]
+    if sundays > 4 * fridays + 1 or (sundays and not fridays):
+        return late
+    if fridays > 2 * sundays + 1:  # a week of Monday to Friday, stamped at the close
+        return np.zeros(len(wall), bool)
+    # Midnight slips to 23:00 in the weeks when the market's clock has changed and the file's has not.
+    midnights = wall[clock == 0 * _HOUR]
+    return (clock == 23 * _HOUR) & (wall > midnights.min(initial=wall.max()))
+
+
+def session_shifts(wall: Times) -> Durations:
+    """[row]: what to add to sorted intraday times so that each session falls within its own date.
+
+    Each week goes by its own open, which follows changes of clock, and by the weekends before it. The days
+    before the first weekend go with the week after.
+    """
+    opens = np.flatnonzero(np.diff(wall) >= _WEEKEND) + 1
+    if not len(opens):
+        return np.zeros(len(wall), _HOUR.dtype)
+    day, hour = weekday(wall), (wall - wall.astype("datetime64[D]")) // _HOUR
+    # Currencies and futures open for Monday on Sunday evening. After a holiday the last such hour stands.
+    on_sunday = (day[opens] == SUNDAY) & (hour[opens] >= _EVENING)
+    at_midnight = (day[opens] == MONDAY) & (hour[opens] == 0)
+    ahead = _carried(np.where(on_sunday, 24 - hour[opens], 0), on_sunday | at_midnight)
+    # Seen from further east, Friday's session runs into Saturday. Its end may move by an hour.
+    on_saturday = (day[opens - 1] == SATURDAY) & (hour[opens - 1] < _MORNING)
+    latest_end = np.maximum.accumulate(np.where(on_saturday, hour[opens - 1] + 2, 0))
+    hours = np.where(ahead > 0, ahead, -np.minimum(hour[opens], latest_end))
+    # A thinly traded market that never shuts has long pauses too.
+    mid_weekend = np.where(hour < _EVENING, day == SUNDAY, day == SATURDAY)
+    hours[np.cumsum(mid_weekend)[opens] > 0.01 * opens] = 0
+    shifts = np.repeat(hours, np.diff([0, *opens[1:], len(wall)])) * _HOUR
+    # A week may close a little later in the day than it opened, and that is no Saturday session.
+    on_friday = (shifts != 0 * _HOUR) & (weekday(wall + shifts - _OVERRUN) == FRIDAY)
+    return shifts - on_friday * _OVERRUN
+
+
+def _carried(values: NDArray[np.integer], fresh: Flags) -> NDArray[np.integer]:
+    return values[np.maximum.accumulate(np.where(fresh, np.arange(len(values)), 0))]
