@@ -4,7 +4,7 @@ import numpy as np
 
 from nextbar.data.aggregate import aggregate
 from nextbar.data.bars import Bars
-from nextbar.data.calendars.trading_days import month_day, weekday
+from nextbar.data.calendars.trading_days import SATURDAY, month_day, weekday
 from nextbar.data.findings import Findings
 from nextbar.data.history import has_time_of_day
 from nextbar.support.arrays import Flags, Integers, Times
@@ -34,7 +34,10 @@ def are_trades(bars: Bars) -> bool:
     if "high" in bars.values or len(bars) < 2:
         return False
     recent = bars.take(slice(-_RECENT, None))
-    gaps, timed = np.diff(recent.time), has_time_of_day(recent.time).any()
+    gaps = recent.time[1:] - recent.time[:-1]
+    if gaps.min() >= _DAY:
+        return False
+    timed = has_time_of_day(recent.time).any()
     if (gaps == _INSTANT).any() and (timed or len(bars.values) > 1):
         differs = np.any([np.abs(np.diff(column)) > 0 for column in recent.values.values()], axis=0)
         if _too_many((differs & (gaps == _INSTANT)).sum(), len(gaps)):
@@ -91,20 +94,24 @@ def without_fillers(bars: Bars, findings: Findings) -> Bars:
     In a file that does not pad weekends such a row is a day without trades, and it stays.
     """
     if "high" in bars.values:
-        flat = bars["high"] == bars["low"]
+        untraded = bars["high"] == bars["low"]
+        if "volume" in bars.values:
+            untraded &= ~(bars["volume"] > 0)
     elif "volume" in bars.values:
-        flat = bars["volume"] == 0
+        untraded = bars["volume"] == 0
     else:
         return bars
-    if not flat.any() or not (weekday(bars.time[flat]) >= 5).any():
+    if not untraded.any() or weekday(bars.time[untraded]).max() < SATURDAY:
         return bars
-    close, volume, weekend = bars["close"], bars["volume"], weekday(bars.time) >= 5
-    untraded = flat & ~(volume > 0)
+    close, volume, weekend = bars["close"], bars["volume"], weekday(bars.time) >= SATURDAY
     has_traded = np.logical_or.accumulate(~untraded)
     unchanged = np.append(True, close[1:] == close[:-1])
     # A file may have no ranges or volumes at all, and then only an unchanged price shows a filler.
     idle = untraded & np.where(volume == 0, unchanged | has_traded, unchanged & has_traded)
-    padding = idle & weekend & (np.cumsum(idle & weekend) >= _PADDED * np.cumsum(weekend))
+    padding = idle & weekend
+    padding[weekend] &= padding[weekend].cumsum() >= _PADDED * np.arange(1, weekend.sum() + 1)
+    if not padding.any():
+        return bars
     last_padded = np.maximum.accumulate(np.where(padding, bars.time, bars.time[0] - _MONTH))
     fillers = padding | (idle & has_traded & (bars.time - last_padded < 7 * _DAY))
     if fillers.all():
@@ -115,23 +122,26 @@ def without_fillers(bars: Bars, findings: Findings) -> Bars:
 
 def with_extra_rows_merged(bars: Bars, findings: Findings) -> Bars:
     """Yahoo dates a week, month or quarter by its start, and gives its latest day a row of its own."""
-    if len(bars) <= _REGULAR or bars.time[-1] - bars.time[0] < 4 * _DAY * len(bars):
+    if len(bars) <= _REGULAR:
+        return bars
+    usual_gap = (bars.time[_REGULAR - 1] - bars.time[0]) / _DAY / (_REGULAR - 1)
+    if usual_gap < 5:
         return bars
     days = bars.time.astype("datetime64[D]")
-    months = days.astype("datetime64[M]")
-    # A holiday or a weekend may put off a month's first day. Weeks start on Sunday or Monday.
-    starts_month, month = days - months < 4 * _DAY, months.astype(np.int64)
-    week, day_of_week = np.divmod(days.astype(np.int64) + 4, 7)
-    extra = (
-        _second_in_period(week, day_of_week <= 1)
-        | _second_in_period(month, starts_month)
-        | _second_in_period(month // 3, starts_month & (month % 3 == 0))
-    )
-    if not extra.any():
+    if usual_gap < 20:
+        period, since_sunday = np.divmod(days.view(np.int64) + 4, 7)
+        at_start = since_sunday <= 1
+    else:
+        # A weekend and a holiday may put off a month's first day.
+        months = 1 if usual_gap < 60 else 3
+        period, earlier = np.array([days, days - 4]).astype("datetime64[M]").view(np.int64) // months
+        at_start = earlier < period
+    if (period[1:] != period[:-1]).all():
         return bars
+    extra = _second_in_period(period, at_start)
     reason = "only the latest part of a week, month or quarter (it is merged into that bar)"
     findings.add(bars.name, "adjusted", reason, bars.time[extra])
-    return aggregate(bars, np.flatnonzero(~extra))
+    return aggregate(bars, np.flatnonzero(~extra)) if extra.any() else bars
 
 
 def _second_in_period(period: Integers, at_start: Flags) -> Flags:
