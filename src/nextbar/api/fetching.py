@@ -47,11 +47,16 @@ def fetch(symbols: str | Iterable[str], out: str | Path | None = None, **options
 
     `out` is a folder for a file per symbol, or one `.csv` file for them all. `options` are `source`,
     `since`, `until`, `interval` and `overwrite`. If a symbol fails, a folder still gets the others, and
-    then `InputError` is raised.
+    then `InputError` is raised. Yahoo's currency for each series is in `attrs["currency"]`, and in the files.
     """
     downloads = download_all(symbols, None if out is None else Path(out), validate(FetchOptions, options))
     downloads.check()
-    return pd.concat(downloads.tables.values(), ignore_index=True)
+    tables = downloads.tables
+    prices = pd.concat(tables.values(), ignore_index=True).drop(columns="currency", errors="ignore")
+    prices.attrs["currency"] = {
+        name: bars["currency"][0] for name, bars in tables.items() if "currency" in bars
+    }
+    return prices
 
 
 def download_all(texts: str | Iterable[str], out: Path | None, options: FetchOptions) -> Downloads:

@@ -20,7 +20,7 @@ class History:
     open: Floats
     high: Floats
     low: Floats
-    volume: Floats
+    volume: Floats  # rescaled after a change of units, so that turnover keeps the units of the first bar
     # A holder's gross return is close[t] * adjustment[t] / close[t - 1]: 4 on a 4:1 split, usually 1.
     adjustment: Floats
     # The tidy table's columns by name.

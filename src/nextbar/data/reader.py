@@ -10,6 +10,7 @@ from nextbar.data import limits, selection
 from nextbar.data.bars import Bars, join
 from nextbar.data.calendars.trading_days import named_calendar
 from nextbar.data.clean import tidy
+from nextbar.data.clean.crsp import without_sign_flags
 from nextbar.data.clean.returns import compounded
 from nextbar.data.findings import Findings
 from nextbar.data.parse.extract import Extract, extract
@@ -38,6 +39,7 @@ def load(source: Any, options: ReadOptions = _DEFAULTS) -> Prices:
     remarks = [remark for part in extracts for remark in part.remarks]
 
     series = [tidy.sort_and_deduplicate(_joined(parts[name]), findings) for name in names]
+    series = [without_sign_flags(bars, findings) for bars in series]
     series = compounded(series, options.returns, findings, remarks)
     if options.since or options.until:
         series = selection.within_dates(series, options)

@@ -24,7 +24,7 @@ _MEANINGS = {
         nav date, effective date, ref date, dates, dt, datum, fecha, data, dato, tarih, päivä, päivämäärä,
         zeit, zeitpunkt, zeitraum, heure, hora, ora, czas, tijd, séance, période, periodo, дата, время, 日期,
         日付, unix, unix timestamp, unix time, epoch, ts, close time, date changed, period end, end of period,
-        week ending, month end, week""",
+        week ending, month end, week, dlycaldt, mthcaldt, caldt""",
     "year": "year, yr, jahr, année, año, anno, ano, rok, jaar, år, год",
     "month": "month, monat, mois, mes, mese, miesiąc, maand, quarter, quartal, trimestre, месяц",
     "day": "day, tag, jour, día, giorno, dzień, dag, день",
@@ -38,25 +38,27 @@ _MEANINGS = {
         slot, slotkoers, stängning, stängningskurs, slutkurs, sluttkurs, lukkekurs, kapanış, закрытие, 收盘,
         收盘价, 終値, last, ltp, last trade, zuletzt, letzter, dernier, último, ostatnio, laatste, senaste,
         şimdi, price, prices, preis, kurs, prix, cours, precio, prezzo, preço, cena, koers, prijs, pris,
-        fiyat, цена, nav, net asset value, prc, mid, bid, average price, y, value, obs value, wert, valeur,
-        valor, valore, wartość, waarde, значение""",
+        fiyat, цена, nav, net asset value, dlyprc, mthprc, dlyclose, prc, mid, bid, average price, y, value,
+        obs value, wert, valeur, valor, valore, wartość, waarde, значение, dlyret, mthret""",
     "adj_close": """adj close, adjusted close, close adj, close adjusted, adjusted, adjusted closing,
         cierre ajustado, clôture ajustée, cours de clôture ajusté, chiusura aggiustata, fechamento ajustado,
         bereinigter schlusskurs, adj schluss""",
     "open": """open, opening, px open, eröffnung, eröffnungskurs, eröffn, erster, ouverture, ouv, apertura,
-        abertura, otwarcie, openingskoers, öppning, öppen, açılış, открытие, откр, 开盘, 开盘价, 始値""",
+        abertura, otwarcie, openingskoers, öppning, öppen, açılış, открытие, откр, 开盘, 开盘价, 始値, dlyopen,
+        openprc""",
     "high": """high, highest, px high, max, maximum, hoch, tageshoch, höchstkurs, plus haut, haut, máximo,
         máxima, máx, massimo, najwyższy, hoog, hoogste, högst, högsta, yüksek, максимум, макс, 最高, 最高价,
-        高値""",
+        高値, dlyhigh""",
     "low": """low, lowest, px low, min, minimum, tief, tagestief, tiefstkurs, plus bas, bas, mínimo, mínima,
-        najniższy, laag, laagste, lägst, lägsta, düşük, минимум, мин, 最低, 最低价, 安値""",
+        najniższy, laag, laagste, lägst, lägsta, düşük, минимум, мин, 最低, 最低价, 安値, dlylow""",
     "volume": """volume, tick volume, tickvol, vol, px volume, total trade quantity, total traded quantity,
         shares traded, no of shares, total volume, volumen, stück, stücke, volumi, wolumen, wol, volym, hacim,
-        объём, 成交量, 出来高""",
+        объём, 成交量, 出来高, dlyvol, mthvol""",
     "split": "split, splits, stock splits, stock split, split ratio, split coefficient, split factor",
     # Numbers that are never the thing to forecast, unless asked for.
     "other": """change, chg, change pct, pct change, return, returns, var, variation, variación, dividend,
-        dividends, turnover, trades, open interest, spread, market cap, prev close, previous close""",
+        dividends, turnover, trades, open interest, spread, market cap, prev close, previous close, dlyretx,
+        dlyreti, dlycap, dlyprevprc, dlyprcvol, dlyfacprc, mthretx, mthcap, mthprevprc, mthprcvol, shrout""",
     "counter": "id, no, nr, sno, s no, row, row id, n, obs",
 }
 # Spaces are left out of the keys, so that AdjClose, adj_close and Adj. Close are one word.
@@ -84,7 +86,13 @@ def meaning(label: str) -> str:
 
 PRICE_ROLES = ("close", "open", "high", "low", "adj_close")
 ROLES = (*PRICE_ROLES, "volume", "split")
-RETURNS = re.compile(r"\b(returns?|ret|pct change|change pct)\b")  # within a heading
+RETURNS = re.compile(r"\b(returns?|(dly|mth)?retx?|pct change|change pct)\b")  # within a heading
+# The tidy table's names for cash paid on each share.
+PAYOUTS = re.compile(
+    r"(cash_|ex_)?(dividend[eso]?|distributions?)(_amount)?|div_?(cash|amt)|capital_gains|dly(non)?orddivamt"
+)
+CRSP_PRICES = ("prc", "dlyprc", "mthprc")
+NOT_SHARES = re.compile(r"\b(v?vix\w*|vxn|vstoxx|volatility|spreads?|rates?|yields?)\b")  # within a name
 GIVEN_SPLIT = "given_split"  # the tidy table's record of --split
 # Indian exchanges head their market segment "Series". These segments hold the ordinary shares.
 SHARE_SEGMENTS = {"EQ", "BE", "BZ", "SM", "ST"}

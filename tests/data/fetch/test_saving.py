@@ -91,3 +91,13 @@ def test_the_command_lists_what_it_saved_and_what_failed(services):
     assert isinstance(mixed.exception, nextbar.InputError)
     report = json.loads(mixed.stdout)
     assert (list(report["failed"]), report["saved"][0]["last"]) == (["TYPO"], "2024-06-28")
+
+
+def test_the_currency_is_recorded_as_yahoo_writes_it(services, tmp_path):
+    services.replies["LSC.L"] = reply = chart(days())
+    reply["chart"]["result"][0]["meta"]["currency"] = "GBp"
+    services.replies["RATE"] = "date,x\n2024-01-01,1.5\n2024-02-01,2.5\n2024-03-01,2\n"
+    table = nextbar.fetch(["LSC.L", "fred:RATE"], tmp_path / "both.csv")
+    assert table.attrs["currency"] == {"LSC.L": "GBp"}
+    assert set(pd.read_csv(tmp_path / "both.csv")["currency"].dropna()) == {"GBp"}
+    assert set(nextbar.read(tmp_path / "both.csv")["series"]) == {"LSC.L", "RATE"}

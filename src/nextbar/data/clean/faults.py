@@ -3,19 +3,23 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nextbar.data.bars import Bars
 from nextbar.data.calendars.schedule import Frequency
-from nextbar.data.clean.splits import adjustment
+from nextbar.data.clean.adjustment import with_adjustments
+from nextbar.data.clean.moves import trailing_sum
+from nextbar.data.clean.units import FAR_APART, align_with_close
 from nextbar.data.findings import Findings
 from nextbar.data.history import History
+from nextbar.data.vocabulary import NOT_SHARES, fold
 from nextbar.support.arrays import Array, Flags, Floats
 
 _ROUNDING = 1e-6  # of the close, by which it may lie outside its range
 _STALE_RUN = 10  # identical closes
 _SMALLEST_JUMP, _NOTABLE_JUMP = 0.08, 0.15  # moves that `inspect` reports, and that every command does
 _JUMP_TIMES_USUAL = 12  # times the median move around it
+_COARSE_TICK = 0.005  # of the level; rates are quoted no finer
+_RESTLESS = 0.035  # a usual move, in logs, that the VIX exceeds and few shares do
 _AROUND = 20  # bars to compare with
 _SMALL_BODY = 0.15  # of the range; one ordinary bar in six has less
 _RECENT, _MOSTLY = 10, 8  # the quick test for late ranges: 8 of the last 10 bars
@@ -29,7 +33,8 @@ def clean_history(bars: Bars, findings: Findings) -> History:
     for price in (open_, high, low):
         price[(price == 0) & (close > 0)] = np.nan  # vendors write 0 for a price that they lack
     outside = (open_ > high) | (close > high) | (open_ < low) | (close < low)
-    at = np.flatnonzero(outside)
+    at = np.flatnonzero(outside | (high > FAR_APART * low))
+    align_with_close(bars, (open_, high, low), at, findings)
     excess = np.fmax(np.fmax(open_[at], close[at]) - high[at], low[at] - np.fmin(open_[at], close[at]))
     outside[at] = excess > _ROUNDING * np.abs(close[at])
     flat = (high == low) & ~outside
@@ -44,7 +49,7 @@ def clean_history(bars: Bars, findings: Findings) -> History:
         price[flat | outside] = np.nan
     volume[no_volume] = np.nan
     history = History(bars.name, bars.time, close, open_, high, low, volume, np.ones(0), bars.values)
-    return _shift_late_ranges(replace(history, adjustment=adjustment(bars, history, findings)), findings)
+    return _shift_late_ranges(with_adjustments(bars, history, findings), findings)
 
 
 def report_anomalies(bars: Bars, history: History, frequency: Frequency, findings: Findings) -> None:
@@ -52,7 +57,7 @@ def report_anomalies(bars: Bars, history: History, frequency: Frequency, finding
     name, time, close = bars.name, bars.time, history.close
     findings.add(name, "kept", "a zero or negative price", time[close <= 0])
     for at, move in _isolated_jumps(history):
-        advice = "For a split, pass --split DATE:RATIO." if abs(move) > 0.3 else ""
+        advice = "For a split, pass --split DATE:RATIO." if abs(move) > 0.3 and _may_split(bars, at) else ""
         detail, routine = f"{move:+.0%}", abs(move) < _NOTABLE_JUMP
         findings.add(name, "kept", "a lone jump", time[[at]], detail=detail, advice=advice, routine=routine)
     same = np.concatenate([[False], close[1:] == close[:-1], [False]])
@@ -88,6 +93,18 @@ def _isolated_jumps(history: History) -> list[tuple[int, float]]:
     # A policy rate moves only in steps.
     lone &= (usual > 0) | (size[large] > 1.5)
     return [(int(at) + 1, float(growth[at] - 1)) for at in large[lone]]
+
+
+def _may_split(bars: Bars, at: int) -> bool:
+    """Whether it could be a share, as against a spread, a rate or a volatility index."""
+    close = bars["close"]
+    if close.min() <= 0 or NOT_SHARES.search(fold(f"{bars.name} {bars.mapping.get('close', '')}")):
+        return False
+    if (bars["volume"] > 0).any():
+        return True
+    around = np.log(close[max(at - _AROUND, 0) : at + _AROUND])
+    steps = np.abs(np.diff(around))
+    return bool(steps[steps > _ROUNDING].min() < _COARSE_TICK and np.median(steps) < _RESTLESS)
 
 
 def _ends_unfinished(history: History, frequency: Frequency) -> bool:
@@ -146,19 +163,13 @@ def _is_late(history: History) -> Flags:
     votes = (holds_next.view(np.int8) - holds_last.view(np.int8)) * (ranged[1:] & ranged[:-1])
     # A close that keeps repeating the open shows it far sooner, where the file has opens.
     repeats = np.abs(close - history.open) < _SMALL_BODY * (high - low)
-    quickly = _trailing_sum(repeats[1:], _RECENT) >= _MOSTLY
-    if not quickly.any() and _trailing_sum(votes, _LONG_RUN).max(initial=0) <= _CLEARLY**2:
+    quickly = trailing_sum(repeats[1:], _RECENT) >= _MOSTLY
+    if not quickly.any() and trailing_sum(votes, _LONG_RUN).max(initial=0) <= _CLEARLY**2:
         return np.zeros(len(history), bool)
     # A thinly traded stock also opens and closes at one price, but then that price seldom changes.
     moves = np.abs(np.diff(close)) > 2 * np.abs(close - history.open)[1:]
-    return np.append(False, _sign_test(votes) | (quickly & (_trailing_sum(moves, _RECENT) >= _MOSTLY)))
+    return np.append(False, _sign_test(votes) | (quickly & (trailing_sum(moves, _RECENT) >= _MOSTLY)))
 
 
 def _sign_test(votes: Array) -> Flags:
-    return _trailing_sum(votes, _LONG_RUN) > _CLEARLY * np.sqrt(_trailing_sum(np.abs(votes), _LONG_RUN))
-
-
-def _trailing_sum(values: Array, bars: int) -> NDArray[np.int32]:
-    totals = np.cumsum(values, dtype=np.int32)
-    totals[bars:] -= totals[:-bars].copy()
-    return totals
+    return trailing_sum(votes, _LONG_RUN) > _CLEARLY * np.sqrt(trailing_sum(np.abs(votes), _LONG_RUN))

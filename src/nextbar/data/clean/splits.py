@@ -1,50 +1,22 @@
-"""Splits and dividends, as an adjustment to each bar's return. Earlier levels are never rewritten."""
-
-from fractions import Fraction
+"""Splits that the user gives, that the file lists, or that the bars themselves show."""
 
 import numpy as np
 
-from nextbar.data.bars import Bars
+from nextbar.data.clean.moves import RECENT, Factors, Moves, median
 from nextbar.data.findings import Findings
 from nextbar.data.history import History
-from nextbar.data.vocabulary import GIVEN_SPLIT
 from nextbar.support.arrays import Floats, Integers
 
-Factors = tuple[Integers, Floats]  # the bars that a source covers, and their adjustments
+SIZEABLE = np.log(1.25)  # a smaller ratio cannot be told from an ordinary move
 
 _FORWARD = np.array([1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 9, 10, 12, 15, 20, 25, 30, 35, 40, 50, 100])
 _RATIOS = np.concatenate([_FORWARD, 1 / _FORWARD])  # of the usual splits and reverse splits
 _GAP_TOLERANCE = 0.055  # between the logs of a ratio and of the opening gap
 _CLOSE_TOLERANCE = 0.15  # likewise for the move from close to close
 _ORDINARY = 3  # times the recent range or turnover, at most
-_RECENT, _FEWEST = 20, 5  # days to compare with
+_FEWEST = 5  # days to compare with
+_FEWEST_TICKS, _FEWEST_MOVES = 2.5, 5  # that a split must span: smallest price steps, and usual moves
 _LONGEST_HALT = np.timedelta64(10, "D")  # after a longer one, any gap may be real
-_SIZEABLE = np.log(1.25)  # a smaller ratio cannot be told from an ordinary move
-
-
-def adjustment(bars: Bars, history: History, findings: Findings) -> Floats:
-    """At each bar trust --split, else the adjusted close, else a split column, else the prices."""
-    factors, settled = np.ones(len(bars)), np.zeros(len(bars), bool)
-
-    def accept(source: Factors, reason: str, smallest: float = 0, advice: str = "") -> None:
-        rows, ratios = source
-        unsettled = ~settled[rows]
-        rows, ratios = rows[unsettled], ratios[unsettled]
-        factors[rows], settled[rows] = ratios, True
-        for at in rows[np.abs(np.log(ratios)) > smallest]:
-            detail = _as_ratio(factors[at])
-            findings.add(bars.name, "adjusted", reason, bars.time[[at]], detail=detail, advice=advice)
-
-    with np.errstate(all="ignore"):
-        if GIVEN_SPLIT in bars.values:
-            accept(_given(bars[GIVEN_SPLIT], history, findings), "a split given by --split")
-        if "adj_close" in bars.values:
-            accept(_implied(bars), "a split or payout that the adjusted close shows", _SIZEABLE)
-        if "split" in bars.values:
-            accept(_listed(bars["split"], history), "a split that the file lists")
-        advice = "If it was a real move, pass --split DATE:1."
-        accept(_detected(history), "what looks like a split", advice=advice)
-    return factors
 
 
 def _gaps(history: History, rows: Integers) -> Floats:
@@ -53,52 +25,53 @@ def _gaps(history: History, rows: Integers) -> Floats:
     return np.log(history.close[rows - 1] / first_price)
 
 
-def _given(ratios: Floats, history: History, findings: Findings) -> Factors:
+def given_splits(ratios: Floats, history: History, findings: Findings) -> Factors:
     rows = np.flatnonzero(ratios[1:] > 0) + 1
     size, gap = np.log(ratios[rows]), _gaps(history, rows)
-    unseen = (np.abs(size) > _SIZEABLE) & (np.abs(gap) < np.abs(gap - size))
+    unseen = (np.abs(size) > SIZEABLE) & (np.abs(gap) < np.abs(gap - size))
     advice = "They may be adjusted already, or the date may be wrong."
     times = history.time[rows[unseen]]
     findings.add(history.name, "kept", "a --split that the prices do not show", times, advice=advice)
     return rows[~unseen], ratios[rows[~unseen]]
 
 
-def _implied(bars: Bars) -> Factors:
-    """Only the change between bars counts, since vendors rescale the whole column at each payout."""
-    scale = bars["adj_close"] / bars["close"]
-    change = scale[1:] / scale[:-1]
-    known = np.flatnonzero((scale[1:] > 0) & (change > 0) & np.isfinite(change))
-    return known + 1, change[known]
-
-
-def _listed(ratios: Floats, history: History) -> Factors:
+def listed_splits(ratios: Floats, history: History) -> Factors:
     """Some vendors list splits beside prices that they have adjusted, and some invert the ratio."""
     rows = np.flatnonzero(np.isfinite(ratios[1:])) + 1
     factors = np.ones(len(rows))
     for at in np.flatnonzero((ratios[rows] > 0) & (ratios[rows] != 1)):
         ratio = ratios[rows[at]]
-        choices = np.array([1, ratio, 1 / ratio] if abs(np.log(ratio)) > _SIZEABLE else [1, ratio])
+        choices = np.array([1, ratio, 1 / ratio] if abs(np.log(ratio)) > SIZEABLE else [1, ratio])
         factors[at] = choices[np.abs(np.log(choices) - _gaps(history, rows[[at]])).argmin()]
     return rows, factors
 
 
-def _detected(history: History) -> Factors:
+def detected_splits(history: History, moves: Moves) -> Factors:
     """Gaps of a simple ratio on an otherwise ordinary day. A crash is wide and heavily traded."""
-    fall = history.close[:-1] / history.close[1:]
-    rows = np.flatnonzero(((fall > 1.3) | (fall < 1 / 1.3)) & (history.volume[1:] > 0)) + 1
+    rows = moves.large[(np.abs(moves.falls(moves.large)) > np.log(1.3)) & (history.volume[moves.large] > 0)]
+    if not len(rows):
+        return rows, np.ones(0)
     gaps = _gaps(history, rows)
     ratios = _RATIOS[np.abs(np.log(_RATIOS) - gaps[:, None]).argmin(axis=1)]
     sizes = np.log(ratios)
     found = np.abs(gaps - sizes) <= _GAP_TOLERANCE
-    found &= np.abs(np.log(fall[rows - 1]) - sizes) <= np.minimum(_CLOSE_TOLERANCE, np.abs(sizes) / 4)
+    found &= np.abs(moves.falls(rows) - sizes) <= np.minimum(_CLOSE_TOLERANCE, np.abs(sizes) / 4)
     if found.any():
         days = history.time.astype("datetime64[D]")
         opening = np.flatnonzero(days[1:] != days[:-1]) + 1  # each day's first bar
         found &= np.isin(rows, opening) & (days[rows] - days[rows - 1] <= _LONGEST_HALT)
         for at in np.flatnonzero(found):
-            recent = opening[: opening.searchsorted(rows[at], "right")][-_RECENT - 1 :]
-            found[at] = _is_ordinary(history, recent, sizes[at])
+            recent = opening[: opening.searchsorted(rows[at], "right")][-RECENT - 1 :]
+            found[at] = _is_ordinary(history, recent, sizes[at]) and _stands_out(moves, rows[at])
     return rows[found], ratios[found]
+
+
+def _stands_out(moves: Moves, row: int) -> bool:
+    """A penny stock halves or doubles with a single tick."""
+    earlier, close = moves.earlier(row), moves.close
+    tick = np.abs(close[earlier] - close[earlier - 1]).min(initial=np.inf)
+    beyond_ticks = abs(close[row] - close[row - 1]) > _FEWEST_TICKS * tick
+    return bool(beyond_ticks and abs(np.log(moves.growth[row])) > _FEWEST_MOVES * moves.usual(row))
 
 
 def _is_ordinary(history: History, rows: Integers, size: float) -> bool:
@@ -114,11 +87,4 @@ def _is_ordinary(history: History, rows: Integers, size: float) -> bool:
 
 
 def _median(values: Floats) -> float:
-    known = values[np.isfinite(values)]
-    return float(np.median(known)) if len(known) >= _FEWEST else np.nan
-
-
-def _as_ratio(ratio: float) -> str:
-    simple = Fraction(ratio).limit_denominator(10 if ratio > 1 else 100)
-    exact = abs(float(simple) / ratio - 1) < 1e-3
-    return f"{simple.numerator}:{simple.denominator}" if exact else f"{ratio:.3g}:1"
+    return median(values) if np.isfinite(values).sum() >= _FEWEST else np.nan

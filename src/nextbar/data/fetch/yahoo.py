@@ -59,11 +59,11 @@ def download(symbol: str, options: FetchOptions, since: pd.Timestamp, until: pd.
         latest = f"{empty[-1]:%Y-%m-%d %H:%M} UTC" if options.intraday else f"{empty[-1]:%Y-%m-%d}"
         logger.info(f"Left out {count(len(empty), 'bar')} of {symbol} with no close, the latest on {latest}.")
     kept = bars[wanted & finished & priced]
-    if not period or kept.empty:
-        return kept
-    # Yahoo often fills in its latest day late, and until then that day's week or month has no close.
-    awaited = bars.index[finished & (bars.index > bars.index[finished & priced][-1])]
-    return _whole_periods(kept, period, min(settled, until, *(awaited[:1] - _DAY)))
+    if period and not kept.empty:
+        # Yahoo often fills in its latest day late, and until then that day's week or month has no close.
+        awaited = bars.index[finished & (bars.index > bars.index[finished & priced][-1])]
+        kept = _whole_periods(kept, period, min(settled, until, *(awaited[:1] - _DAY)))
+    return kept.assign(currency=market.get("currency"))  # as Yahoo writes it: GBp is pence, GBP pounds
 
 
 def _last_finished_day(market: Mapping[str, Any], zone: Any) -> pd.Timestamp:

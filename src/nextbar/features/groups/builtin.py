@@ -90,7 +90,7 @@ def delivery(view: View) -> Columns:
     """The share of volume that changed hands for good, as Indian exchanges report it."""
     ratio = np.full(len(view.asset), np.nan)
     for name, values in view.history.others.items():
-        if "deliver" in name or "dly" in name:
+        if "deliver" in name or "dly" in name.split("_"):
             counted = any(word in name for word in ("volume", "qty", "quantity")) and "pct" not in name
             share = values / view.history.volume if counted else np.where(values > 1, values / 100, values)
             ratio = np.where(np.isfinite(ratio), ratio, share)

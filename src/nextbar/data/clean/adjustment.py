@@ -1,0 +1,169 @@
+"""Splits, payouts and changes of units, as an adjustment to each bar's return. Levels are never rewritten.
+
+Any column may be wrong, so what each one claims is weighed against the others and against the prices.
+"""
+
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from nextbar.data.bars import Bars
+from nextbar.data.clean.moves import Factors, Moves, times_usual
+from nextbar.data.clean.splits import SIZEABLE, detected_splits, given_splits, listed_splits
+from nextbar.data.clean.total_returns import from_adjusted_close, from_returns
+from nextbar.data.clean.units import FAR_APART, unit_changes
+from nextbar.data.findings import Findings
+from nextbar.data.history import History
+from nextbar.data.vocabulary import GIVEN_SPLIT, PAYOUTS
+from nextbar.support.arrays import Flags, Floats
+
+_GIVEN = "a split given by --split"
+_IMPLIED = "a split or payout that the adjusted close shows"
+_LISTED = "a split that the file lists"
+_PAYOUT = "a payout that the file lists"
+_UNSHOWN = "a step in the adjusted close that the prices do not show"
+_STATED = "a split or payout that the column of returns shows"
+_DETECTED = "what looks like a split"
+_UNITS = "a change of units, such as between pence and pounds"
+_IF_REAL = "If it was a real move, pass --split DATE:1."
+_ADVICE = {_DETECTED: _IF_REAL, _UNITS: f"Forecasts are in the last bar's units. {_IF_REAL}"}
+
+# The prices can settle a disagreement only if it is this large, in logs, and this many usual moves.
+_SMALLEST_DISPUTE, _TIMES_USUAL = 0.03, 5
+_LARGEST_HIDDEN = 0.08  # in logs; a good day can hide a smaller dividend
+
+
+class _Adjustments:
+    """Each bar's factor, NaN until some evidence covers it, and the reasons for those worth reporting."""
+
+    def __init__(self, factors: Floats) -> None:
+        self.factors = factors
+        self.reasons = dict.fromkeys(np.flatnonzero(_is_sizeable(factors)).tolist(), _IMPLIED)
+
+    def overrule(self, source: Factors, reason: str) -> None:
+        rows, ratios = source
+        self.factors[rows] = ratios
+        self.reasons |= dict.fromkeys(rows.tolist(), reason)
+
+    def fill(self, source: Factors, reason: str) -> None:
+        rows, ratios = source
+        unknown = np.isnan(self.factors[rows])
+        self.factors[rows[unknown]] = ratios[unknown]
+        self.reasons |= dict.fromkeys(rows[unknown & (ratios != 1)].tolist(), reason)
+
+
+def with_adjustments(bars: Bars, history: History, findings: Findings) -> History:
+    with np.errstate(all="ignore"):
+        moves = Moves(history.close)
+        if "adj_close" in bars.values:
+            found = _Adjustments(from_adjusted_close(bars, moves, findings))
+        else:
+            found = _Adjustments(np.full(len(bars), np.nan))
+        if "split" in bars.values:
+            found.fill(listed_splits(bars["split"], history), _LISTED)
+        _settle_disputes(bars, moves, found)
+        rows, ratios = from_returns(bars, moves)
+        unexplained = ~np.isin(rows, list(found.reasons))
+        found.overrule((rows[unexplained], ratios[unexplained]), _STATED)
+        found.fill(detected_splits(history, moves), _DETECTED)
+        _add_unit_changes(bars, moves, found)
+        if GIVEN_SPLIT in bars.values:
+            found.overrule(given_splits(bars[GIVEN_SPLIT], history, findings), _GIVEN)
+    found.factors[np.isnan(found.factors)] = 1
+    _report(bars, found, findings)
+    return replace(history, adjustment=found.factors, volume=_in_quoted_units(history.volume, found))
+
+
+def _settle_disputes(bars: Bars, moves: Moves, found: _Adjustments) -> None:
+    """Where the adjusted close, the listed events and the prices clearly disagree, take what the prices show."""
+    payouts = _listed_payouts(bars)
+    claimed = (found.factors > 1 + _SMALLEST_DISPUTE) | (found.factors < 1 - _SMALLEST_DISPUTE)
+    splits = bars.values.get("split")
+    if splits is not None:
+        claimed |= (splits > 0) & (splits != 1)
+    claimed[[row for row, payout in payouts.items() if payout > 1 + _SMALLEST_DISPUTE]] = True
+    for row in np.flatnonzero(claimed & (moves.growth > 0)).tolist():
+        payout, split = payouts.get(row, 1), splits[row] if splits is not None and splits[row] > 0 else 1
+        choices = {1.0: _UNSHOWN}
+        for ratio in (split, 1 / split) if _is_sizeable(split) else (split,):
+            choices.setdefault(ratio, _LISTED)
+        for ratio in (payout, payout * split):
+            choices.setdefault(ratio, _PAYOUT)
+        best = _clearly_better(np.array(list(choices), float), found.factors[row], moves, row)
+        if best is not None:
+            found.overrule(_at(row, best), choices[best])
+
+
+def _clearly_better(ratios: Floats, factor: float, moves: Moves, row: int) -> float | None:
+    """The ratio that best explains the bar's move, if it leaves under half of what the present factor does."""
+    fall, present = -np.log(moves.growth[row]), np.log(factor) if factor > 0 else 0
+    errors = np.abs(np.log(ratios) - fall)
+    best = float(ratios[errors.argmin()])
+    dispute = abs(np.log(best) - present)
+    smallest = _LARGEST_HIDDEN if best == 1 and present > 0 else _SMALLEST_DISPUTE
+    if errors.min() >= abs(present - fall) / 2 or dispute <= smallest:
+        return None
+    return best if dispute > min(_TIMES_USUAL * moves.usual(row), SIZEABLE) else None
+
+
+def _listed_payouts(bars: Bars) -> dict[int, float]:
+    """The adjustment for each listed payout, by row: the last close over what the payout leaves of it."""
+    columns = [np.nan_to_num(values) for name, values in bars.values.items() if PAYOUTS.fullmatch(name)]
+    if not columns:
+        return {}
+    cash = np.sum(columns, axis=0)
+    # A figure on every row is a yearly rate, not a payment.
+    rows = np.flatnonzero((cash[1:] > 0) & (cash[:-1] == 0)) + 1
+    shares = cash[rows] / bars["close"][rows - 1]
+    shares[shares >= 1] /= 100  # listed in pence, beside prices in pounds
+    return {row: 1 / (1 - share) for row, share in zip(rows.tolist(), shares, strict=True) if 0 < share < 1}
+
+
+def _add_unit_changes(bars: Bars, moves: Moves, found: _Adjustments) -> None:
+    for row, ratio in zip(*unit_changes(bars, moves), strict=True):
+        reason = found.reasons.get(row)
+        tenfold = 1 / FAR_APART < ratio < FAR_APART
+        if reason == _DETECTED or (reason in (_IMPLIED, _STATED) and not tenfold):
+            # The factor stands. It is a split only if the volume shows that the shares were recounted.
+            recount = np.log(times_usual(bars["volume"], row)) / np.log(ratio)
+            found.reasons[row] = reason if recount > 0.5 else _UNITS
+        elif reason in (None, _UNSHOWN):
+            payout = found.factors[row] if found.factors[row] > 0 else 1
+            found.overrule(_at(row, ratio * payout), _UNITS)
+
+
+def _in_quoted_units(volume: Floats, found: _Adjustments) -> Floats:
+    """Later layers undo a split in the volume, so a change of units must show there as a split does."""
+    rows = [row for row, reason in found.reasons.items() if reason == _UNITS]
+    if not rows:
+        return volume
+    steps = np.ones(len(volume))
+    steps[rows] = found.factors[rows]
+    return volume * steps.cumprod()
+
+
+def _report(bars: Bars, found: _Adjustments, findings: Findings) -> None:
+    for row, reason in sorted(found.reasons.items()):
+        time, factor = bars.time[[row]], found.factors[row]
+        if reason == _UNSHOWN:
+            findings.add(bars.name, "ignored", f"{reason} (it is not used)", time)
+        elif factor != 1:
+            detail = f"{1 - 1 / factor:.0%} of the price" if reason == _PAYOUT else _as_ratio(factor)
+            findings.add(bars.name, "adjusted", reason, time, detail=detail, advice=_ADVICE.get(reason, ""))
+
+
+def _at(row: int, ratio: float) -> Factors:
+    return np.array([row]), np.array([ratio])
+
+
+def _is_sizeable(ratios: Floats | float) -> Flags:
+    return np.greater(ratios, np.exp(SIZEABLE)) | np.less(ratios, np.exp(-SIZEABLE))
+
+
+def _as_ratio(ratio: float) -> str:
+    if ratio < 1 / FAR_APART:
+        return f"1:{1 / ratio:.0f}"
+    simple = Fraction(ratio).limit_denominator(10 if ratio > 1 else 100)
+    exact = abs(float(simple) / ratio - 1) < 1e-3
+    return f"{simple.numerator}:{simple.denominator}" if exact else f"{ratio:.3g}:1"

@@ -1,0 +1,61 @@
+"""The moves between quoted closes, against which each claim of a split, a payout or new units is checked."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextbar.support.arrays import Array, Floats, Integers
+
+Factors = tuple[Integers, Floats]  # some bars, and their adjustments
+
+RECENT = 20  # bars to compare with
+_LARGE = 1.05  # times the last close, either way
+
+
+class Moves:
+    def __init__(self, close: Floats) -> None:
+        self.close = close
+        self.growth = np.full(len(close), np.nan)  # each close over the last
+        np.divide(close[1:], close[:-1], out=self.growth[1:])
+
+    @cached_property
+    def large(self) -> Integers:
+        """The few bars at which a gap may need explaining."""
+        rows = np.flatnonzero((self.growth > _LARGE) | (self.growth < 1 / _LARGE))
+        return rows[(self.close[rows] > 0) & (self.close[rows - 1] > 0)]
+
+    def falls(self, rows: Integers) -> Floats:
+        """The log of the adjustment that would leave each of these bars with no return."""
+        return -np.log(self.growth[rows])
+
+    def earlier(self, row: int) -> Integers:
+        """The last bars before this one at which the price moved. A thinly traded one seldom does."""
+        return self._moving[: self._moving.searchsorted(row)][-RECENT:]
+
+    def usual(self, row: int) -> float:
+        """The median size of those moves, in logs."""
+        return median(np.abs(self.falls(self.earlier(row))))
+
+    @cached_property
+    def _moving(self) -> Integers:
+        return np.flatnonzero((self.growth != 1) & (self.growth > 0))
+
+
+def times_usual(values: Floats, row: int) -> float:
+    """A bar's value over the median of those before it. NaN if either is unknown."""
+    earlier = values[max(row - RECENT, 0) : row]
+    usual = median(earlier[earlier > 0])
+    return float(values[row] / usual) if usual and values[row] > 0 else np.nan
+
+
+def trailing_sum(values: Array, bars: int) -> NDArray[np.int32]:
+    totals = np.cumsum(values, dtype=np.int32)
+    totals[bars:] -= totals[:-bars].copy()
+    return totals
+
+
+def median(values: Floats) -> float:
+    """Of the known values, or zero if there is none."""
+    known = values[np.isfinite(values)]
+    return float(np.median(known)) if len(known) else 0.0

@@ -1,0 +1,178 @@
+"""Changes of units, and splits and payouts on which a file's columns disagree."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from samples import QUICK, SHARED, needs_shared_data
+
+import nextbar
+from data.clean import planted
+from data.samples import PRICES, assert_same_bars, candles, with_split
+from nextbar.data.reader import load
+
+every_fault = pytest.mark.parametrize("fault", planted.FAULTS, ids=lambda fault: fault.__name__)
+SETTLING = 20  # bars, within which a column shows that it cannot be trusted
+
+
+def history_of(source):
+    return load(source).histories[0]
+
+
+def returns(source):
+    history = history_of(source)
+    return np.diff(np.log(history.close * history.adjustment.cumprod()))
+
+
+def is_unadjusted(source):
+    return (history_of(source).adjustment == 1).all()
+
+
+def notes(source):
+    return " ".join(load(source).notes)
+
+
+@every_fault
+def test_a_planted_fault_leaves_the_returns_as_they_were_and_is_reported(fault):
+    for seed in range(6):
+        sound, faulty = planted.plant(fault, seed)
+        np.testing.assert_allclose(returns(faulty)[SETTLING:], returns(sound)[SETTLING:], atol=1e-9)
+        prices = load(faulty)
+        assert any(finding.action != "kept" and not finding.routine for finding in prices.findings)
+        assert prices.histories[0].close.tolist() == faulty["Close"].tolist()
+
+
+@every_fault
+def test_repairs_do_not_depend_on_later_rows(fault):
+    _, faulty = planted.plant(fault, 0, days=90)
+    whole = history_of(faulty)
+    for row in [5, 60, *np.flatnonzero(np.abs(np.log(whole.adjustment)) > 0.1)[:2]]:
+        for count in (row, row + 1):
+            if count > 1:
+                assert_same_bars(history_of(faulty[:count]), whole, count)
+
+
+@pytest.mark.parametrize(
+    "fault", [planted.units_for_good, planted.payout_counted_twice, planted.adjusted_close_through_zero]
+)
+def test_a_planted_fault_leaves_the_value_at_risk_as_it_was(fault):
+    sound, faulty = (value_at_risk(frame) for frame in planted.plant(fault, 1, days=400))
+    assert faulty == pytest.approx(sound, rel=0.15)
+
+
+def value_at_risk(source):
+    risk = nextbar.Forecaster(horizon=21, **QUICK).fit(source).predict().risk()
+    return risk["var_99"].iloc[-1]
+
+
+def test_columns_in_other_units_are_brought_to_the_close():
+    for seed in range(6):
+        sound, faulty = map(history_of, planted.plant(planted.units_of_some_columns, seed))
+        for field in ("open", "high", "low"):
+            np.testing.assert_allclose(
+                getattr(faulty, field) / faulty.close, getattr(sound, field) / sound.close
+            )
+
+
+def test_a_change_of_units_is_no_surge_in_volume_and_can_be_denied(read):
+    frame = candles()
+    frame.loc[60:63, PRICES] /= 100
+    history = history_of(frame)
+    np.testing.assert_allclose(history.volume / history.adjustment.cumprod(), frame["Volume"])
+    assert "2 bars with a change of units" in notes(frame)
+    assert read(frame, split="2021-03-29:1").histories[0].adjustment[60] == 1
+
+
+@pytest.mark.parametrize(("volume", "factor"), [(1, 10), (40, 1)])
+def test_a_tenfold_fall_is_a_change_of_units_only_on_a_quiet_day(volume, factor):
+    frame = candles()
+    frame.loc[60:, PRICES] /= 10
+    frame.loc[60, "Volume"] *= volume
+    assert history_of(frame).adjustment[60] == factor
+
+
+def test_a_collapse_that_was_traded_all_the_way_down_is_real():
+    frame = candles()
+    frame.loc[61:, PRICES] /= 100
+    frame.loc[60, ["Low", "Close"]] /= 100
+    frame.loc[60, "Volume"] *= 30
+    assert is_unadjusted(frame)
+    assert history_of(frame).high[60] == frame["High"][60]
+
+
+def test_a_crash_stays_real_beside_a_dividend_and_returns_that_show_it():
+    frame = with_split(candles(), 60, 2).drop(columns="Volume")
+    dividends = np.where(frame.index == 60, 0.5, 0)
+    assert is_unadjusted(frame.assign(Dividends=dividends, Return=frame["Close"].pct_change()))
+    assert is_unadjusted(frame.assign(Return=frame["Close"].pct_change().shift(-1)))
+
+
+def test_a_payout_listed_beside_adjusted_prices_changes_nothing():
+    assert is_unadjusted(candles().assign(Dividends=np.where(np.arange(120) == 60, 30, 0)))
+
+
+def test_a_dividend_on_every_bar_is_no_drift():
+    frame = candles(pd.date_range("2010-01-01", periods=120, freq="MS"))
+    frame["Adj Close"] = frame["Close"] * 1.004**frame.index
+    np.testing.assert_allclose(history_of(frame).adjustment[1:], 1.004)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_penny_stocks_ticks_are_no_splits(seed):
+    random = np.random.default_rng(seed)
+    cents = pd.Series(random.integers(1, 4, 300)).where(random.random(300) < 0.2).ffill().fillna(2)
+    assert is_unadjusted(candles(300).assign(**dict.fromkeys(PRICES, cents / 100)))
+
+
+@pytest.mark.parametrize(("prefix", "price"), [("Dly", "DlyPrc"), ("Mth", "MthPrc"), ("", "PRC")])
+def test_crsp_headings(prefix, price):
+    sound = candles(pd.date_range("2010-01-31", periods=120, freq="ME") if prefix == "Mth" else 120)
+    quoted = with_split(sound, 60, 4)["Close"]
+    frame = pd.DataFrame(
+        {
+            "PERMNO": 10001,
+            f"{prefix}CalDt": sound["Date"],
+            f"{prefix}Ret": sound["Close"].pct_change(),
+            price: quoted * np.where(sound.index % 3 == 1, -1, 1),
+            f"{prefix}Vol": sound["Volume"],
+        }
+    )
+    assert history_of(frame).close.tolist() == quoted.tolist()
+    assert history_of(frame).volume.tolist() == sound["Volume"].tolist()
+    np.testing.assert_allclose(returns(frame), returns(sound), atol=1e-9)
+    np.testing.assert_allclose(returns(frame.drop(columns=price)), returns(sound)[1:], atol=1e-9)
+
+
+def test_only_what_may_be_a_share_is_offered_a_split():
+    frame = with_split(candles(), 60, 2.2)[["Date", "Close"]]
+    assert "--split" in notes(frame)
+    rate = frame.assign(Close=(frame["Close"] / 200).round(2) + 0.01 * (frame.index % 2))
+    spread = frame.assign(Close=frame["Close"].where(frame.index > 3, -1))
+    for other in (rate, spread, frame.assign(Symbol="^VIX")):
+        assert "lone jump" in notes(other) and "--split" not in notes(other)
+
+
+@needs_shared_data
+@pytest.mark.parametrize(
+    ("name", "right", "tolerance"),
+    [
+        ("jnj_unit_switch", "jnj_right", 1e-5),
+        ("jnj_unit_last_bars", "jnj_right", 1e-5),
+        ("jnj_split_unapplied", "jnj_right", 1e-5),
+        ("unit_flips_LSC", "unit_flips_LSC_right", 1e-5),
+        # These lack ordinary dividends.
+        ("jnj_return_column", "jnj_right", 0.01),
+        ("jnj_adjusted_through_zero", "jnj_right", 0.01),
+        ("payout_ADIG", "payout_ADIG_right", 0.025),
+    ],
+)
+def test_faulty_downloads(name, right, tolerance):
+    actual, expected = (returns(SHARED / f"faults/{stem}.csv")[SETTLING:] for stem in (name, right))
+    np.testing.assert_allclose(actual, expected, atol=tolerance)
+
+
+@needs_shared_data
+def test_notes_on_downloads():
+    assert "change of units" in notes(SHARED / "faults/jnj_unit_last_bars.csv")
+    assert "compounded" in notes(SHARED / "faults/returns_SPY.csv")
+    assert is_unadjusted(SHARED / "faults/penny_ticks.csv")
+    assert "--split" not in notes(SHARED / "markets/vix.csv.gz")
