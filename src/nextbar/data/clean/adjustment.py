@@ -15,7 +15,7 @@ from nextbar.data.clean.total_returns import from_adjusted_close, from_returns
 from nextbar.data.clean.units import FAR_APART, unit_changes
 from nextbar.data.findings import Findings
 from nextbar.data.history import History
-from nextbar.data.vocabulary import GIVEN_SPLIT, PAYOUTS
+from nextbar.data.vocabulary import GIVEN_SPLIT, PAYOUTS, RETURNS, ROLES
 from nextbar.support.arrays import Flags, Floats
 
 _GIVEN = "a split given by --split"
@@ -54,6 +54,9 @@ class _Adjustments:
 
 
 def with_adjustments(bars: Bars, history: History, findings: Findings) -> History:
+    extras = {name: values for name, values in bars.values.items() if name not in ROLES}
+    cash = [values for name, values in extras.items() if PAYOUTS.fullmatch(name)]
+    returns = [values for name, values in extras.items() if RETURNS.search(name.replace("_", " "))]
     with np.errstate(all="ignore"):
         moves = Moves(history.close)
         if "adj_close" in bars.values:
@@ -62,12 +65,15 @@ def with_adjustments(bars: Bars, history: History, findings: Findings) -> Histor
             found = _Adjustments(np.full(len(bars), np.nan))
         if "split" in bars.values:
             found.fill(listed_splits(bars["split"], history), _LISTED)
-        _settle_disputes(bars, moves, found)
-        rows, ratios = from_returns(bars, moves)
-        unexplained = ~np.isin(rows, list(found.reasons))
-        found.overrule((rows[unexplained], ratios[unexplained]), _STATED)
-        found.fill(detected_splits(history, moves), _DETECTED)
-        _add_unit_changes(bars, moves, found)
+        if cash or "adj_close" in bars.values or "split" in bars.values:
+            _settle_disputes(bars, _listed_payouts(cash, history.close), moves, found)
+        if returns:
+            rows, ratios = from_returns(returns, moves)
+            unexplained = ~np.isin(rows, list(found.reasons))
+            found.overrule((rows[unexplained], ratios[unexplained]), _STATED)
+        if len(moves.gaps):
+            found.fill(detected_splits(history, moves), _DETECTED)
+            _add_unit_changes(bars, moves, found)
         if GIVEN_SPLIT in bars.values:
             found.overrule(given_splits(bars[GIVEN_SPLIT], history, findings), _GIVEN)
     found.factors[np.isnan(found.factors)] = 1
@@ -75,9 +81,8 @@ def with_adjustments(bars: Bars, history: History, findings: Findings) -> Histor
     return replace(history, adjustment=found.factors, volume=_in_quoted_units(history.volume, found))
 
 
-def _settle_disputes(bars: Bars, moves: Moves, found: _Adjustments) -> None:
+def _settle_disputes(bars: Bars, payouts: dict[int, float], moves: Moves, found: _Adjustments) -> None:
     """Where the adjusted close, the listed events and the prices clearly disagree, take what the prices show."""
-    payouts = _listed_payouts(bars)
     claimed = (found.factors > 1 + _SMALLEST_DISPUTE) | (found.factors < 1 - _SMALLEST_DISPUTE)
     splits = bars.values.get("split")
     if splits is not None:
@@ -107,15 +112,14 @@ def _clearly_better(ratios: Floats, factor: float, moves: Moves, row: int) -> fl
     return best if dispute > min(_TIMES_USUAL * moves.usual(row), SIZEABLE) else None
 
 
-def _listed_payouts(bars: Bars) -> dict[int, float]:
+def _listed_payouts(columns: list[Floats], close: Floats) -> dict[int, float]:
     """The adjustment for each listed payout, by row: the last close over what the payout leaves of it."""
-    columns = [np.nan_to_num(values) for name, values in bars.values.items() if PAYOUTS.fullmatch(name)]
     if not columns:
         return {}
-    cash = np.sum(columns, axis=0)
+    cash = np.nansum(columns, axis=0)
     # A figure on every row is a yearly rate, not a payment.
     rows = np.flatnonzero((cash[1:] > 0) & (cash[:-1] == 0)) + 1
-    shares = cash[rows] / bars["close"][rows - 1]
+    shares = cash[rows] / close[rows - 1]
     shares[shares >= 1] /= 100  # listed in pence, beside prices in pounds
     return {row: 1 / (1 - share) for row, share in zip(rows.tolist(), shares, strict=True) if 0 < share < 1}
 

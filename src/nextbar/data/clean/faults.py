@@ -31,12 +31,13 @@ def clean_history(bars: Bars, findings: Findings) -> History:
     close, high, low, volume = (bars[name].copy() for name in ("close", "high", "low", "volume"))
     open_ = _shift_early_opens(bars, findings)
     for price in (open_, high, low):
-        price[(price == 0) & (close > 0)] = np.nan  # vendors write 0 for a price that they lack
+        if (price == 0).any():
+            price[(price == 0) & (close > 0)] = np.nan  # vendors write 0 for a price that they lack
     outside = (open_ > high) | (close > high) | (open_ < low) | (close < low)
-    at = np.flatnonzero(outside | (high > FAR_APART * low))
-    align_with_close(bars, (open_, high, low), at, findings)
-    excess = np.fmax(np.fmax(open_[at], close[at]) - high[at], low[at] - np.fmin(open_[at], close[at]))
-    outside[at] = excess > _ROUNDING * np.abs(close[at])
+    if len(at := np.flatnonzero(outside | (high > FAR_APART * low))):
+        align_with_close(bars, (open_, high, low), at, findings)
+        excess = np.fmax(np.fmax(open_[at], close[at]) - high[at], low[at] - np.fmin(open_[at], close[at]))
+        outside[at] = excess > _ROUNDING * np.abs(close[at])
     flat = (high == low) & ~outside
     no_volume = volume <= 0
     for wrong, reason in (
@@ -45,8 +46,9 @@ def clean_history(bars: Bars, findings: Findings) -> History:
         (no_volume, "zero volume (it is not used)"),
     ):
         findings.add(bars.name, "ignored", reason, bars.time[wrong], routine=True)
+    unranged = np.flatnonzero(flat | outside)
     for price in (open_, high, low):
-        price[flat | outside] = np.nan
+        price[unranged] = np.nan
     volume[no_volume] = np.nan
     history = History(bars.name, bars.time, close, open_, high, low, volume, np.ones(0), bars.values)
     return _shift_late_ranges(with_adjustments(bars, history, findings), findings)
@@ -146,7 +148,7 @@ def _shift_early_opens(bars: Bars, findings: Findings) -> Floats:
     """The opens, each moved to the next bar while they clearly lie in its range more often than in their own."""
     opens, high, low = bars["open"], bars["high"], bars["low"]
     misses_this = (opens[:-1] > high[:-1]) | (opens[:-1] < low[:-1])
-    if misses_this.sum() <= _CLEARLY**2:
+    if np.count_nonzero(misses_this) <= _CLEARLY**2:
         return opens.copy()
     misses_next = (opens[:-1] > high[1:]) | (opens[:-1] < low[1:])
     late = np.append(False, _sign_test(misses_this.view(np.int8) - misses_next.view(np.int8)))

@@ -10,20 +10,25 @@ from nextbar.support.arrays import Array, Floats, Integers
 Factors = tuple[Integers, Floats]  # some bars, and their adjustments
 
 RECENT = 20  # bars to compare with
-_LARGE = 1.05  # times the last close, either way
+_LARGE, _GAP = 1.05, 1.3  # times the last close, either way
 
 
 class Moves:
     def __init__(self, close: Floats) -> None:
         self.close = close
-        self.growth = np.full(len(close), np.nan)  # each close over the last
+        self.growth = np.empty(len(close))  # each close over the last
+        self.growth[:1] = np.nan
         np.divide(close[1:], close[:-1], out=self.growth[1:])
 
     @cached_property
     def large(self) -> Integers:
-        """The few bars at which a gap may need explaining."""
-        rows = np.flatnonzero((self.growth > _LARGE) | (self.growth < 1 / _LARGE))
-        return rows[(self.close[rows] > 0) & (self.close[rows - 1] > 0)]
+        """The bars at which another column may explain the move."""
+        return self._beyond(_LARGE)
+
+    @cached_property
+    def gaps(self) -> Integers:
+        """The few at which the move alone may show a split or a change of units."""
+        return self._beyond(_GAP)
 
     def falls(self, rows: Integers) -> Floats:
         """The log of the adjustment that would leave each of these bars with no return."""
@@ -36,6 +41,10 @@ class Moves:
     def usual(self, row: int) -> float:
         """The median size of those moves, in logs."""
         return median(np.abs(self.falls(self.earlier(row))))
+
+    def _beyond(self, ratio: float) -> Integers:
+        rows = np.flatnonzero((self.growth > ratio) | (self.growth < 1 / ratio))
+        return rows[(self.close[rows] > 0) & (self.close[rows - 1] > 0)]
 
     @cached_property
     def _moving(self) -> Integers:

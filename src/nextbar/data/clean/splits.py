@@ -48,9 +48,7 @@ def listed_splits(ratios: Floats, history: History) -> Factors:
 
 def detected_splits(history: History, moves: Moves) -> Factors:
     """Gaps of a simple ratio on an otherwise ordinary day. A crash is wide and heavily traded."""
-    rows = moves.large[(np.abs(moves.falls(moves.large)) > np.log(1.3)) & (history.volume[moves.large] > 0)]
-    if not len(rows):
-        return rows, np.ones(0)
+    rows = moves.gaps[history.volume[moves.gaps] > 0]
     gaps = _gaps(history, rows)
     ratios = _RATIOS[np.abs(np.log(_RATIOS) - gaps[:, None]).argmin(axis=1)]
     sizes = np.log(ratios)

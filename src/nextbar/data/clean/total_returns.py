@@ -5,7 +5,6 @@ import numpy as np
 from nextbar.data.bars import Bars
 from nextbar.data.clean.moves import Factors, Moves, median, trailing_sum
 from nextbar.data.findings import Findings
-from nextbar.data.vocabulary import RETURNS
 from nextbar.support.arrays import Flags, Floats, Integers
 
 _WINDOW, _FEWEST = 40, 3  # bars over which a column is judged, and the moves needed among them
@@ -21,7 +20,7 @@ def from_adjusted_close(bars: Bars, moves: Moves, findings: Findings) -> Floats:
     Only the change between bars counts, since vendors rescale the whole column at each payout.
     """
     scale = bars["adj_close"] / bars["close"]
-    factors = np.append(np.nan, scale[1:] / scale[:-1])
+    factors = Moves(scale).growth
     factors[~((scale > 0) & (factors > 0) & np.isfinite(factors))] = np.nan
     drifting = _is_drifting(scale, factors, moves)
     if drifting.any():
@@ -34,16 +33,14 @@ def from_adjusted_close(bars: Bars, moves: Moves, findings: Findings) -> Floats:
     return factors
 
 
-def from_returns(bars: Bars, moves: Moves) -> Factors:
+def from_returns(columns: list[Floats], moves: Moves) -> Factors:
     """Gaps in the close that a column of returns lacks, where it has followed the closes until then."""
     found: dict[int, float] = {}
-    for name in bars.values:
-        if RETURNS.search(name.replace("_", " ")):
-            values = bars[name]
-            for growth in (1 + values, 1 + values / 100, np.exp(values), values):
-                for row in moves.large[_explains(growth[moves.large], moves, moves.large)]:
-                    if _has_followed(growth, moves, row):
-                        found.setdefault(row, growth[row] / moves.growth[row])
+    for values in columns:
+        for growth in (1 + values, 1 + values / 100, np.exp(values), values):
+            for row in moves.large[_explains(growth[moves.large], moves, moves.large)]:
+                if _has_followed(growth, moves, row):
+                    found.setdefault(row, growth[row] / moves.growth[row])
     return np.array(list(found), int), np.array(list(found.values()))
 
 
@@ -51,7 +48,7 @@ def _is_drifting(scale: Floats, factors: Floats, moves: Moves) -> Flags:
     """Payouts that are subtracted, not divided out, magnify every fall and can take the column below zero."""
     falls, negative = moves.growth < 1, scale < 0
     magnified = falls & (factors - 1 < (_MAGNIFIED - 1) * (moves.growth - 1))
-    if magnified.sum() < _FEWEST and not negative.any():
+    if np.count_nonzero(magnified) < _FEWEST and not negative.any():
         return negative
     count = trailing_sum(magnified, _WINDOW)
     always = (count >= _FEWEST) & (count >= _NEARLY_ALL * trailing_sum(falls & (factors > 0), _WINDOW))

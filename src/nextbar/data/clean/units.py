@@ -23,9 +23,7 @@ _HISTORY = 250  # bars within which a negative value shows a spread or a rate
 
 def unit_changes(bars: Bars, moves: Moves) -> Factors:
     """Closes that step by a power of ten, give or take an ordinary move."""
-    rows = moves.large[np.abs(moves.falls(moves.large)) > _SMALLEST_STEP]
-    if not len(rows):
-        return rows, np.ones(0)
+    rows = moves.gaps[np.abs(moves.falls(moves.gaps)) > _SMALLEST_STEP]
     ratios = _nearest_unit(moves.falls(rows))
     found = np.array([_is_switch(bars, moves, *step) for step in zip(rows, ratios, strict=True)], bool)
     return rows[found], ratios[found]
@@ -33,8 +31,6 @@ def unit_changes(bars: Bars, moves: Moves) -> Factors:
 
 def align_with_close(bars: Bars, prices: tuple[Floats, ...], rows: Integers, findings: Findings) -> None:
     """Rescale in place those opens, highs and lows of these rows that are in other units than their close."""
-    if not len(rows):
-        return
     mixed = []
     for price in prices:
         with np.errstate(all="ignore"):
