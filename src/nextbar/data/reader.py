@@ -11,6 +11,7 @@ from nextbar.data.bars import Bars, join
 from nextbar.data.calendars.periods import Period
 from nextbar.data.calendars.trading_days import named_calendar
 from nextbar.data.clean import tidy
+from nextbar.data.clean.crsp import without_sign_flags
 from nextbar.data.clean.returns import compounded
 from nextbar.data.findings import Findings
 from nextbar.data.history import has_time_of_day
@@ -48,6 +49,7 @@ def load(source: Any, options: ReadOptions = _DEFAULTS) -> Prices:
     remarks = [remark for part in extracts for remark in part.remarks]
 
     series = [_in_order(_joined(parts[name]), period, findings, remarks) for name in names]
+    series = [without_sign_flags(bars, findings) for bars in series]
     series = compounded(series, options.returns, findings, remarks)
     if options.since or options.until:
         series = selection.within_dates(series, options)
