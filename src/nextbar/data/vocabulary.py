@@ -118,6 +118,7 @@ DATE_FILLERS = set(
 # Cells that stand for no value, in lower case.
 MISSING = [
     *("", ".", "..", "...", "-", "--", "---", "\u2013", "\u2014", ":", "?", "x", "[x]", "*", "\\n", "$-"),
+    *("…", "….", "…..", "……", "⋯", "....", "·", "\u2010", "\u2012", "\u2015", "\u2212", "\uff0d"),
     *("na", "n/a", "n.a.", "n.a", "nd", "n/d", "n.d.", "k.a.", "b/d"),
     *("nan", "nat", "<na>", "null", "none", "nil", "missing"),
     *("#n/a", "#n/a n/a", "#na", "#nv", "#value!", "#div/0!", "#ref!", "#num!", "#name?"),

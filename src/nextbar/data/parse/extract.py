@@ -1,5 +1,6 @@
 """From a table to the bars of each series in it."""
 
+import re
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,8 +10,8 @@ from nextbar.data.bars import Bars, as_slice, join
 from nextbar.data.findings import Findings
 from nextbar.data.parse import rows
 from nextbar.data.parse.fields import find_quotes
-from nextbar.data.parse.table import NumberReader, Table, read_times
-from nextbar.data.parse.times import ParsedTimes
+from nextbar.data.parse.table import Column, NumberReader, Table, read_times
+from nextbar.data.parse.times import ParsedTimes, as_strings
 from nextbar.data.read_options import ReadOptions
 from nextbar.data.selection import choose_series
 from nextbar.data.vocabulary import MONTHS, fold
@@ -18,6 +19,7 @@ from nextbar.support.arrays import Times
 from nextbar.support.errors import InputError
 
 _HOUR = np.timedelta64(1, "h")
+_SYMBOL_HEADING = re.compile(r"^tic|s[iy]mbol|тикер|code|^(unique id|series|stock|security)$")
 
 
 @dataclass
@@ -38,6 +40,7 @@ def extract(table: Table, options: ReadOptions) -> Extract:
     columns = [column for column in table.others if column not in time_columns and column is not kind]
     keys = rows.name_columns(columns, times.wall, wanted, table.is_tidy)
     columns = [column for column in columns if column not in keys]
+    keys = [key for key in keys if table.is_tidy or not _is_lone_id(key)]
     parse = NumberReader(table, columns, options.decimal)
     dated = times.wall[~np.isnat(times.wall)]
     direction = -1 if len(dated) and dated[0] > dated[-1] else 1
@@ -76,6 +79,13 @@ def extract(table: Table, options: ReadOptions) -> Extract:
     elif not keys and quotes[0].name and not quotes[0].fields["close"].owner:
         result.fallback_name = table.grid.name
     return result
+
+
+def _is_lone_id(column: Column) -> bool:
+    """Whether every row has the same number, and it is a vendor's id rather than a ticker such as 7203."""
+    if column.kind != "number" or _SYMBOL_HEADING.search(fold(column.label)):
+        return False
+    return sum(cell.isdecimal() for cell in as_strings(column.cells.unique()).to_pylist()) == 1
 
 
 def _narrowed(table: Table, options: ReadOptions) -> Table:

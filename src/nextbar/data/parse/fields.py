@@ -127,7 +127,7 @@ def _heading_as_name(close: Column, fields: Fields) -> str:
 def _unlabelled(table: Table, columns: list[Column], long: bool, parse: Parser) -> list[Quote]:
     numeric = [c for c in columns if c.kind == "number" and not _counts_rows(c)]
     unknown = [column for column in numeric if not column.meaning]
-    if len(unknown) >= 4 and (candle := _ohlc_by_values(unknown, parse)):
+    if len(unknown) >= 4 and (candle := _ohlc_by_values(unknown, parse, table.grid.open_comes_first)):
         layout = ", ".join(f"{role} in {column.title}" for role, column in candle.items())
         return [Quote("", candle, f"Judged from the values that the file has its {layout}.")]
     priced = [c for c in unknown if _split_label(c.label)[0] == "close" and not _DERIVED.search(c.label)]
@@ -187,7 +187,7 @@ def _split_label(label: str) -> tuple[str, str]:
     return "", label
 
 
-def _ohlc_by_values(columns: list[Column], parse: Parser) -> Fields:
+def _ohlc_by_values(columns: list[Column], parse: Parser, open_comes_first: bool) -> Fields:
     """Recognise four prices of which one is always highest, one lowest, and the others trade places."""
     prices = np.array([parse(column)[:2000] for column in columns[:4]])
     prices = prices[:, np.isfinite(prices).all(axis=0)]
@@ -204,15 +204,25 @@ def _ohlc_by_values(columns: list[Column], parse: Parser) -> Fields:
         return {}
     # A bar opens near the last close.
     as_written = np.abs(prices[first, 1:] - prices[second, :-1]).sum()
-    if np.abs(prices[second, 1:] - prices[first, :-1]).sum() < 0.7 * as_written:
+    swapped = np.abs(prices[second, 1:] - prices[first, :-1]).sum()
+    if swapped < 0.7 * as_written:
         first, second = second, first
+    elif not open_comes_first and as_written >= 0.7 * swapped:
+        return {}
     fields = {"open": columns[first], "high": columns[high], "low": columns[low], "close": columns[second]}
     rest = columns[4:6]
     if len(columns) == 6 and _is_adjusted_close(parse(rest[0]), parse(fields["close"])):
         fields["adj_close"] = rest.pop(0)
+    elif len(rest) == 2 and _is_average_price(*(parse(c) for c in (rest[0], fields["low"], fields["high"]))):
+        rest.pop(0)
     return fields | ({"volume": rest[0]} if rest else {})
 
 
 def _is_adjusted_close(values: Floats, close: Floats) -> bool:
     both = (values > 0) & (close > 0)
     return both.sum() > 1 and bool(np.median(np.abs(np.diff(np.log(values[both] / close[both])))) < 1e-3)
+
+
+def _is_average_price(values: Floats, low: Floats, high: Floats) -> bool:
+    traded = values > 0  # a bar with no trades has an average of zero
+    return bool(traded.any() and ((low <= values) & (values <= high))[traded].mean() > 0.9)

@@ -18,6 +18,7 @@ import pyarrow.csv as arrow_csv
 
 from nextbar.data import limits
 from nextbar.data.parse.dates import YEARS
+from nextbar.data.parse.printed import with_headings_placed
 from nextbar.data.parse.times import is_written_time
 from nextbar.support.errors import InputError
 
@@ -38,6 +39,7 @@ class Grid:
     columns: list[pa.Array]  # text, floats or timestamps; null where a line ended early
     top: list[list[str]] = field(default_factory=list)  # rows of labels above the columns
     delimiter: str = ""  # empty unless it came from text
+    open_comes_first: bool = True  # before the close, in unheaded columns whose values do not show which
 
 
 def as_text(cell: Any) -> str:
@@ -86,8 +88,8 @@ def _as_array(values: pd.Series | pd.Index) -> pa.Array:
     return texts.take(np.where(column.isna(), len(distinct), codes))
 
 
-def from_text(data: bytes, label: str, name: str, encoding: str | None) -> Grid:
-    data = _as_utf8(data, label, encoding)
+def from_text(data: bytes, label: str, name: str) -> Grid:
+    """`data` is in UTF-8."""
     if not data or data.isspace():
         raise InputError(f"{label} is empty.")
     sample = data[:_SAMPLE_BYTES].decode(errors="ignore")
@@ -96,12 +98,15 @@ def from_text(data: bytes, label: str, name: str, encoding: str | None) -> Grid:
         # A spreadsheet that expected another delimiter took each line for one cell.
         unwrapped = re.sub(rb'(?m)^"|"(?=\r?$)', b"", data).replace(b'""', b'"')
         if unwrapped != data:
-            return from_text(unwrapped, label, name, None)
+            return from_text(unwrapped, label, name)
     quoted = data.find(b'"', len(lines[0].encode())) >= 0
     try:
         delimiter, width = _dialect(lines, label)
         limits.enforce("columns", width, label)
         if delimiter == " ":
+            header = with_headings_placed(lines, width)
+            lines[: len(header)] = header
+            data = "\n".join([*header, ""]).encode() + _after_lines(data, len(header))
             data = re.sub(rb"(?m)^ +| +(?=[ \r\n]|\Z)", b"", data)
         elif f'{delimiter} "' in sample:  # Arrow sees a quotation mark only at the very start of a cell
             data = data.replace(f'{delimiter} "'.encode(), f'{delimiter}"'.encode())
@@ -116,8 +121,8 @@ def from_text(data: bytes, label: str, name: str, encoding: str | None) -> Grid:
     return Grid(label, name, columns, top, delimiter)
 
 
-def _as_utf8(data: bytes, label: str, encoding: str | None) -> bytes:
-    if not encoding and data.isascii() and b"\0" not in data[:4]:
+def as_utf8(data: bytes, label: str, encoding: str | None) -> bytes:
+    if not encoding and data.isascii() and b"\0" not in data[:_SAMPLE_BYTES]:
         return data  # it is UTF-8 already, and decoding it would make a large file half as slow again
     try:
         return (data.decode(encoding) if encoding else _detected(data)).lstrip("\ufeff").encode()
@@ -134,6 +139,10 @@ def _detected(data: bytes) -> str:
     matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=_NO_THRESHOLD)
     # They come best first, but valid UTF-8 is never chance: `best()` takes a UTF-8 euro sign for Windows-1252.
     return str(max(matches, key=lambda match: match.encoding == "utf_8" and match.multi_byte_usage > 0))
+
+
+def _after_lines(data: bytes, count: int) -> bytes:
+    return re.split(rb"\r\n?|\n", data, maxsplit=count)[-1] if count else data
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

@@ -6,9 +6,9 @@ from collections import Counter
 from dataclasses import replace
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from nextbar.data import limits
+from nextbar.data.parse.alignment import aligned
 from nextbar.data.parse.grid import Grid, as_text
 from nextbar.data.parse.numbers import is_number
 from nextbar.data.parse.table import Column, Table, unescape
@@ -20,6 +20,7 @@ from nextbar.support.phrases import some
 TextRows = list[list[str]]
 _HEAD_ROWS = 120  # searched for the header and the column of times
 _WIDE = 1000  # columns, beyond which fewer rows are looked at
+_LINE_BREAK = re.compile(r"\s*[\r\n\v\u2028]\s*")
 
 
 def find_tables(grid: Grid) -> list[Table]:
@@ -40,12 +41,19 @@ def find_tables(grid: Grid) -> list[Table]:
         return _side_by_side(grid, head[: head.index(labels)], blocks)
     if header:  # rows of numbers under the header belong to the body, so that they are accounted for
         start = max(next(i for i in reversed(range(start)) if head[i] is header[-1]) + 1, len(grid.top))
-        labels = _aligned(grid, labels, next(i for i, row in enumerate(head) if row is labels), at, start)
+        labels = aligned(
+            grid, labels, next(i for i, row in enumerate(head) if row is labels), at, start, body
+        )
     skipped = start - len(grid.top)
     owners = _owners(header, labels, at)
     below = (cells[skipped:] for cells in grid.columns)
-    columns = [Column(j, unescape(labels[j]), cells, owners[j]) for j, cells in enumerate(below)]
+    columns = [Column(j, _as_name(labels[j]), cells, owners[j]) for j, cells in enumerate(below)]
     return [Table(grid, columns.pop(at), columns, (start if grid.delimiter else skipped) + 1)]
+
+
+def _as_name(heading: str) -> str:
+    """A heading that was wrapped to fit its cell is put back on one line."""
+    return _LINE_BREAK.sub(" ", unescape(heading))
 
 
 def _names_time(heading: str) -> bool:
@@ -130,23 +138,6 @@ def _heading_score(row: list[str], at: int) -> tuple[int, bool, int]:
     return known + names_time, names_time, len(beside)
 
 
-def _aligned(grid: Grid, labels: list[str], row: int, at: int, start: int) -> list[str]:
-    """Deal with rows that have more cells than the header."""
-    if row < len(grid.top):
-        return labels
-    absent = [cells for cells in grid.columns if not cells[row - len(grid.top)].is_valid]
-    if len(absent) == 1 and absent[0][start:].null_count == 0 and not _names_time(labels[at]):
-        return ["", *labels[:-1]]  # R leaves out the heading of its row names
-    for cells in absent:
-        extra = pc.index(pc.match_substring_regex(cells[start:], r"^\s*[\d.]+\s*$"), True).as_py()
-        if extra >= 0 and is_time(as_text(grid.columns[at][start + extra].as_py())):
-            raise InputError(
-                f"row {start + extra + 1} of {grid.label} has more cells than the header.\n"
-                f"Numbers that contain {grid.delimiter!r} need quotation marks around them."
-            )
-    return labels
-
-
 def _owners(header: TextRows, labels: list[str], at: int) -> list[str]:
     """The header row that says which series each column belongs to, with merged cells filled in."""
     fields = [j for j, label in enumerate(labels) if j != at and label]
@@ -154,7 +145,7 @@ def _owners(header: TextRows, labels: list[str], at: int) -> list[str]:
     repeated = len({look_up(labels[j]) for j in closes}) < len(closes)
     rows = [row for row in header if row is not labels]
     for row in sorted(rows, key=lambda row: (meaning(row[at]) != "series", look_up(row[at])[1])):
-        cells = ["" if j == at else unescape(cell) for j, cell in enumerate(row)]
+        cells = ["" if j == at else _as_name(cell) for j, cell in enumerate(row)]
         owners = list(itertools.accumulate(cells, lambda last, cell: cell or last, initial=""))[1:]
         distinct = len({(owners[j], look_up(labels[j])) for j in closes}) == len(closes)
         if distinct and any(owners) and (repeated or meaning(row[at]) == "series"):
@@ -166,7 +157,7 @@ def _side_by_side(grid: Grid, titles: TextRows, starts: list[int]) -> list[Table
     tables = []
     for number, (left, right) in enumerate(itertools.pairwise([*starts, len(grid.columns)]), 1):
         names = (cell for row in reversed(titles) for cell in row[left:right] if cell)
-        name = next(names, f"{grid.name} {number}")
+        name = _as_name(next(names, f"{grid.name} {number}"))
         top = [row[left:right] for row in grid.top]
         tables += find_tables(replace(grid, name=name, columns=grid.columns[left:right], top=top))
     return tables

@@ -20,7 +20,8 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
 from nextbar.data import limits
-from nextbar.data.parse.grid import Grid, from_frame, from_rows, from_text
+from nextbar.data.parse.grid import Grid, as_utf8, from_frame, from_rows, from_text
+from nextbar.data.parse.json_grids import json_grids
 from nextbar.data.read_options import ReadOptions
 from nextbar.data.vocabulary import fold, meaning
 from nextbar.support.errors import InputError
@@ -29,8 +30,9 @@ from nextbar.support.phrases import some
 
 _UNNAMED = "prices"  # the name of a series that has no file to be named after
 _ENDINGS = re.compile(
-    r"(\.(csv|tsv|tab|txt|dat|prn|gz|bz2|xz|zip|xls[xmb]?|ods|parquet|pq))+$", re.IGNORECASE
+    r"(\.(csv|tsv|tab|txt|dat|prn|gz|bz2|xz|zip|xls[xmb]?|ods|parquet|pq|jsonl?|ndjson))+$", re.IGNORECASE
 )
+_JSON_ENDING = re.compile(r"\.(jsonl?|ndjson)(\.(gz|bz2|xz))?$", re.IGNORECASE)
 _UNPACKERS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -90,7 +92,13 @@ def _expanded(name: str | os.PathLike[str]) -> Path:
 
 def _price_files(folder: Path) -> list[Path]:
     tables = (file for file in folder.iterdir() if file.is_file() and _is_data(file.name))
-    return sorted(file for file in tables if not is_result(file))
+    names = _without_side_files([file.name for file in sorted(tables) if not is_result(file)])
+    return [folder / name for name in names]
+
+
+def _without_side_files(names: list[str]) -> list[str]:
+    """JSON beside other tables is mostly their metadata, so it counts only where it is all there is."""
+    return [name for name in names if not _JSON_ENDING.search(name)] or names
 
 
 def _open_path(name: str, options: ReadOptions) -> Iterator[Candidates]:
@@ -147,6 +155,7 @@ def _open_bytes(
             yield _sheets(data, label, name, options)
             return
         members = [member for member in sorted(archive.namelist()) if _is_data(Path(member).name)]
+        members = members if options.sheet else _without_side_files(members)
         for member in _chosen(members, label, options):
             inside = f"{label}/{member}"
             yield from _open_bytes(archive.read(member), inside, Path(member).name, options, depth + 1)
@@ -155,9 +164,11 @@ def _open_bytes(
     elif data.startswith(b"PAR1"):
         yield {"": partial(from_frame, _parquet(data, label), label, name)}
     else:
-        grid = from_text(data, label, name, options.encoding)
+        data = as_utf8(data, label, options.encoding)
+        grids = json_grids(data, label, name) or {"": from_text(data, label, name)}
         del data  # the cells are a full copy
-        yield {"": lambda: grid}
+        parts = _chosen(list(grids), label, options) if len(grids) > 1 else grids
+        yield {part: partial(grids.__getitem__, part) for part in parts}
 
 
 def _parquet(data: bytes, label: str) -> pd.DataFrame:

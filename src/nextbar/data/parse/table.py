@@ -20,7 +20,7 @@ from nextbar.data.parse.numbers import (
     parse_numbers,
     unclear_cell,
 )
-from nextbar.data.parse.times import ParsedTimes, as_strings, is_written_time, parse_times, with_clock
+from nextbar.data.parse.times import CLOCK, ParsedTimes, as_strings, is_written_time, parse_times, with_clock
 from nextbar.data.read_options import ReadOptions
 from nextbar.data.vocabulary import MONTHS, fold, look_up, meaning
 from nextbar.support.arrays import Floats
@@ -31,7 +31,7 @@ _PROBE = 12  # cells that settle its kind
 
 Kind = Literal["empty", "clock", "time", "number", "text"]
 _KIND_TESTS: dict[Kind, Callable[[str], object]] = {
-    "clock": re.compile(r"\d{1,2}:\d\d").match,
+    "clock": CLOCK.match,
     "time": is_written_time,
     "number": is_number,
 }

@@ -13,6 +13,7 @@ from nextbar.data.parse.dates import DAY, parse_dates, spelling
 from nextbar.data.parse.numbers import parse_numbers
 from nextbar.support.arrays import Floats, Integers, Times
 
+CLOCK = re.compile(r"\d{1,2}:\d\d")  # how a time of day starts
 _BARE_NUMBER = re.compile(r"-?\d+([.,]\d+)?([eE]\+?\d+)?")
 # Such as $2019.05, 1950K or 1 234,5. These would otherwise pass for a month, a year and a day.
 _NUMBER_LIKE = re.compile(r"\W*\d+([.,]\d+)?([eE]\+?\d+)?\s*[^\W\d]?\W*|\W*\d{1,3}\W\d{3}\b.*|\W*\d+,\d+\D*")

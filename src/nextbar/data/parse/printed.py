@@ -1,0 +1,58 @@
+"""Tables as pandas and R print them, where only its position says which column a heading is over."""
+
+import re
+
+from nextbar.data.parse.numbers import is_number
+from nextbar.data.parse.times import CLOCK, is_written_time
+
+_WORD = re.compile(r"\S+")
+Words = list[re.Match[str]]
+
+
+def with_headings_placed(lines: list[str], width: int) -> list[str]:
+    """The lines above the first row, with one quoted cell for each of its cells where they line up with it."""
+    for at, line in enumerate(lines):
+        cells = list(_WORD.finditer(line))
+        if len(cells) == width and _is_row(cells):
+            return [_placed(above, cells) for above in lines[:at]]
+    return []
+
+
+def _is_row(cells: Words) -> bool:
+    return any(is_written_time(cell[0]) for cell in cells) or all(is_number(cell[0]) for cell in cells)
+
+
+def _placed(line: str, cells: Words) -> str:
+    words = list(_WORD.finditer(line))
+    groups = _flush_right(words, cells) or _flush_left(words, cells)
+    if not groups or '"' in line:
+        return line
+    headings = [" ".join(word[0] for word in group) for group in groups]
+    clocks = [at for at in range(1, len(cells)) if CLOCK.match(cells[at][0])]
+    for at in clocks:
+        if not headings[at - 1]:  # it heads the date and the time of day together
+            headings[at - 1], headings[at] = headings[at], ""
+    # Only the index, at the left, goes without a heading. A line with other gaps is a title.
+    headed = [bool(heading) for at, heading in enumerate(headings) if at not in clocks]
+    if not headed[-1] or headed != sorted(headed):
+        return line
+    return " ".join(f'"{heading}"' for heading in headings)
+
+
+def _flush_right(words: Words, cells: Words) -> list[Words]:
+    """The words over each cell, if they end where it ends. The name of the index may start the line."""
+    ends = [0, *(cell.end() for cell in cells)]
+    groups = [[word for word in words if ends[at] < word.end() <= ends[at + 1]] for at in range(len(cells))]
+    flush = all(
+        group[-1].end() == cell.end() or (cell is cells[0] and group[0].start() == 0)
+        for group, cell in zip(groups, cells, strict=True)
+        if group
+    )
+    return groups if flush and sum(map(len, groups)) == len(words) else []
+
+
+def _flush_left(words: Words, cells: Words) -> list[Words]:
+    starts = [*(cell.start() for cell in cells), float("inf")]
+    groups = [[w for w in words if starts[at] <= w.start() < starts[at + 1]] for at in range(len(cells))]
+    flush = all(group[0].start() == start for group, start in zip(groups, starts, strict=False) if group)
+    return groups if flush and sum(map(len, groups)) == len(words) else []
