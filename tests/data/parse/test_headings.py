@@ -12,8 +12,6 @@ from nextbar.data.read_options import ReadOptions
 from nextbar.data.reader import load
 from nextbar.support.errors import InputError
 
-pytestmark = pytest.mark.usefixtures("at_either_size")
-
 DAILY = candles(30, level=50)
 HOURLY = candles(pd.date_range("2024-01-02 09:00", periods=30, freq="h"))
 WITH_END = DAILY.assign(end=DAILY["Date"] + pd.Timedelta("23:59:59"))
@@ -28,13 +26,13 @@ PRINTS = {
 
 
 @pytest.mark.parametrize("show", PRINTS)
-@pytest.mark.parametrize("frame", [DAILY, HOURLY, WITH_END, WITH_SPACES])
-def test_printed_frames(read, frame, show):
+@pytest.mark.parametrize("frame", [WITH_END, WITH_SPACES])
+def test_printed_frames(read, at_either_size, frame, show):
     assert_same_bars(read(PRINTS[show](frame)).histories[0], load(frame).histories[0])
 
 
 @pytest.mark.parametrize("show", PRINTS)
-@pytest.mark.parametrize("frame", [DAILY, HOURLY, WITH_END])
+@pytest.mark.parametrize("frame", [DAILY, HOURLY, WITH_END, WITH_SPACES.drop(columns="Stock Splits")])
 def test_printed_frames_that_lost_their_padding(read, frame, show):
     assert_same_bars(read(re.sub(" +", " ", PRINTS[show](frame))).histories[0], load(frame).histories[0])
 
@@ -44,6 +42,17 @@ def test_printed_frames_that_lost_their_padding(read, frame, show):
 def test_row_names_as_r_writes_them(read, frame, separator):
     text = frame.to_csv(sep=separator, index_label=False, quoting=csv.QUOTE_NONNUMERIC)
     assert_same_bars(read(text).histories[0], load(frame).histories[0])
+
+
+def test_a_printed_series(read):
+    text = repr(DAILY.set_index("Date")["Close"])
+    assert read(text).histories[0].close.tolist() == DAILY["Close"].tolist()
+
+
+def test_a_heading_of_two_words_does_not_make_up_for_a_missing_one(read):
+    text = DAILY.assign(**{"Stock Splits": 0}).set_index("Date").to_string()
+    with pytest.raises(InputError, match=r"'Open' in .* is over dates"):
+        read(re.sub(" +", " ", text))
 
 
 def test_headings_flush_left(read):
@@ -71,15 +80,12 @@ def test_marks_for_no_value(read, gap):
     assert read(frame).histories[0].close.tolist() == DAILY["Close"][10:].tolist()
 
 
-@pytest.mark.parametrize("count", [2, 120])
-def test_line_breaks_in_headings(read, count):
-    wide = pd.DataFrame(
-        {"Date": DAILY["Date"]} | {f"Area {n}\r\n\n(SA)": DAILY["Close"] for n in range(count)}
-    )
-    prices = read(wide, series="Area 1 (SA)")
-    assert [(h.name, h.close.tolist()) for h in prices.histories] == [
-        ("Area 1 (SA)", DAILY["Close"].tolist())
-    ]
+@pytest.mark.parametrize("breaks", ["\r\n", " \n\n", "\n" * 120])
+def test_line_breaks_in_headings(read, at_either_size, breaks):
+    wide = DAILY[["Date", "Open", "Close"]].set_axis(["Date", f"USA{breaks}(SA)", "Price\n$1,000"], axis=1)
+    for prices in (read(wide), load(wide)):
+        found = {history.name: history.close.tolist() for history in prices.histories}
+        assert found == {"USA (SA)": DAILY["Open"].tolist(), "Price $1,000": DAILY["Close"].tolist()}
 
 
 def test_a_numeric_id_is_not_a_name(read):

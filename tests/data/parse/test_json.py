@@ -140,6 +140,10 @@ def test_several_series(read, document):
     assert found == {"AA": CLOSES, "BB": CLOSES}
 
 
+def test_tickers_that_are_numbers_are_not_row_numbers(read):
+    assert list(read(json.dumps({"7203": dict(PAIRS), "9984": dict(PAIRS)})).bars) == ["7203", "9984"]
+
+
 def test_intraday_epochs_keep_the_exchanges_zone(read):
     prices = read(json.dumps(chart([SECONDS[0] + 52_200 + 60 * n for n in range(30)], "America/New_York")))
     assert (prices.timezone, minutes(prices.histories[0].time)[0]) == ("America/New_York", "2021-01-04T14:30")

@@ -29,6 +29,8 @@ _DELIMITERS = "\t;|, "  # commas and spaces come last because they also occur in
 _SAMPLE_BYTES, _SAMPLE_LINES = 2**20, 100  # from which the delimiter is chosen
 _LARGE = 2**17  # bytes, from which reading on all cores pays
 _WHOLE_LINE_QUOTED = re.compile(r'"(?:[^"]|"")*"')
+# A short quoted cell, such as a heading, with a line break but nothing like the rows that a stray quote swallows.
+_WRAPPED_CELL = re.compile(rb'(?<![^,;\t|\r\n])"(?:(?!\d\d[,;\t|]|\d[-/.]\d)[^"]){1,200}"(?=[,;\t|\r\n])')
 _PLAIN_DECIMAL = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")  # not 1.234, which may be over a thousand
 
 
@@ -94,6 +96,10 @@ def from_text(data: bytes, label: str, name: str) -> Grid:
         raise InputError(f"{label} is empty.")
     sample = data[:_SAMPLE_BYTES].decode(errors="ignore")
     lines = re.split(r"\r\n?|\n", sample, maxsplit=_SAMPLE_LINES)[:_SAMPLE_LINES]
+    if any(line.count('"') % 2 for line in lines):
+        top_bytes = data[:_SAMPLE_BYTES]
+        if (joined := _WRAPPED_CELL.sub(_on_one_line, top_bytes)) != top_bytes:
+            return from_text(joined + data[_SAMPLE_BYTES:], label, name)
     if all(_WHOLE_LINE_QUOTED.fullmatch(line) for line in lines[:-1] if line) and len(lines) > 2:
         # A spreadsheet that expected another delimiter took each line for one cell.
         unwrapped = re.sub(rb'(?m)^"|"(?=\r?$)', b"", data).replace(b'""', b'"')
@@ -139,6 +145,10 @@ def _detected(data: bytes) -> str:
     matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=_NO_THRESHOLD)
     # They come best first, but valid UTF-8 is never chance: `best()` takes a UTF-8 euro sign for Windows-1252.
     return str(max(matches, key=lambda match: match.encoding == "utf_8" and match.multi_byte_usage > 0))
+
+
+def _on_one_line(cell: re.Match[bytes]) -> bytes:
+    return re.sub(rb"\s*[\r\n]\s*", b" ", cell[0])
 
 
 def _after_lines(data: bytes, count: int) -> bytes:

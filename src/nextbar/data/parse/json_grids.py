@@ -21,7 +21,7 @@ _START = re.compile(rb'\s*(\{\s*["}]|\[\s*[\[\]{"])')
 _GAP = re.compile(r"\s*")
 _SYMBOL_KEY = re.compile(r"(\d+ )?(symbol|ticker)")
 _ZONE_KEY = re.compile(r".*time ?zone.*")
-_MESSAGE_KEY = re.compile(r"\b(errors?|message|msg|detail|description|note|information|reason)\b|^s$")
+_MESSAGE_KEY = re.compile(r"\b(errors?|message|msg|detail|note|information|reason)\b|^s?$")
 _TICKER = re.compile(r"[A-Z\d^][A-Z\d.^=/:_-]+")
 _QUOTED_LENGTH = 200  # of a service's own message
 
@@ -45,7 +45,8 @@ def json_grids(data: bytes, label: str, name: str) -> dict[str, Grid]:
 def _parsed(data: bytes, label: str) -> Any:
     """Several documents, such as JSON lines, make a list. None if one is only the title of a table of text."""
     limits.enforce("bytes of JSON", len(data), label)
-    text, documents, at = data.decode().strip(), [], 0
+    documents: list[Any] = []
+    text, at = data.decode().strip(), 0
     decoder = json.JSONDecoder(parse_int=float)
     try:
         while at < len(text):
@@ -74,13 +75,13 @@ def _no_prices(document: Any, label: str) -> InputError:
     )
 
 
-def _messages(node: Any, key: str = "message") -> Iterator[str]:
+def _messages(node: Any, keys: str = "") -> Iterator[str]:
     if isinstance(node, dict):
-        for inner, child in node.items():
-            yield from _messages(child, inner)
+        for key, child in node.items():
+            yield from _messages(child, f"{keys} {key}")
     elif isinstance(node, list) and node:
-        yield from _messages(node[0], key)
-    elif isinstance(node, str) and _MESSAGE_KEY.search(fold(key)) and node.lower() != "ok":
+        yield from _messages(node[0], keys)
+    elif isinstance(node, str) and _MESSAGE_KEY.search(fold(keys)) and node.lower() != "ok":
         yield node
 
 

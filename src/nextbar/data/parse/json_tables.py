@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,7 +44,7 @@ def _tables(
     inner = (
         _tables(child, label, path if key is None else (*path, key), wrappers) for key, child in children
     )
-    if isinstance(node, dict) and not _is_keyed(node):
+    if isinstance(node, dict) and (not _is_keyed(node) or _has_numbered_series(node)):
         columns = _parallel_lists(node, label) or _joined_series(node) or _headed_rows(node, label)
         if table := _dated(columns, path, wrappers):
             yield table
@@ -73,6 +73,17 @@ def _is_keyed(node: Any) -> bool:
     """Whether it is an object whose keys are times or row numbers."""
     keys = list(itertools.islice(node, _PROBE)) if isinstance(node, dict) else []
     return bool(keys) and all(key.isdecimal() or is_time(key) for key in keys)
+
+
+def _has_numbered_series(node: Object) -> bool:
+    """Keys such as 7203 are tickers, not row numbers, if the times are a level down."""
+    first = next(iter(node.values()))
+    return _is_keyed(first) and _are_timestamps(first) and not _are_timestamps(node)
+
+
+def _are_timestamps(labels: Iterable[Any]) -> bool:
+    texts = map(as_text, itertools.islice(labels, _PROBE))
+    return all(is_written_time(text) or _EPOCH.fullmatch(text) for text in texts)
 
 
 def _dated(columns: Columns, path: tuple[str, ...], wrappers: tuple[Object, ...]) -> JsonTable | None:
@@ -154,7 +165,8 @@ def _has_rows(node: Object) -> bool:
 
 def _headed_rows(node: Object, label: str) -> Columns:
     """Arrays of values with a list of their headings beside them, and perhaps pandas' index."""
-    rows = max((child for child in node.values() if _is_list_of(child, list)), key=len, default=[])
+    tables = [child for child in node.values() if _is_list_of(child, list)]
+    rows: list[Any] = max(tables, key=len, default=[])
     headings = next((child for child in node.values() if rows and _heads(child, rows[0])), None)
     if headings is None:
         return {}
@@ -171,7 +183,7 @@ def _heads(headings: Any, row: list[Any]) -> bool:
 def _with_index(index: list[Any], columns: Columns) -> Columns:
     """Row labels are kept only where they are needed as the times."""
     time = _time_column(columns)
-    labelled = all(is_written_time(text) or _EPOCH.fullmatch(text) for text in map(as_text, index[:_PROBE]))
+    labelled = _are_timestamps(index)
     if time is not None and (not labelled or meaning(str(time)) == "time"):
         return columns
     return {"date" if labelled else _INDEX: index} | columns
@@ -215,7 +227,7 @@ def _from_arrays(items: list[Any], label: str, headings: list[Any] | None = None
     rows = [item if isinstance(item, list) else [] for item in items]
     widths = sorted({len(row) for row in rows} - {0})
     limits.enforce("cells", len(rows) * max(widths, default=0), label)
-    names = list(map(as_text, headings)) if headings else range(max(widths, default=0))
+    names: list[str | int] = [*map(as_text, headings)] if headings else [*range(max(widths, default=0))]
     columns: Columns = {
         name: [row[at] if at < len(row) else None for row in rows] for at, name in enumerate(names)
     }

@@ -6,6 +6,7 @@ from nextbar.data.parse.numbers import is_number
 from nextbar.data.parse.times import CLOCK, is_written_time
 
 _WORD = re.compile(r"\S+")
+_ADJUSTED_CLOSE = re.compile(r"(?<!\S)adj\.? close(?!\S)", re.IGNORECASE)  # one heading, even with no padding
 Words = list[re.Match[str]]
 
 
@@ -25,8 +26,10 @@ def _is_row(cells: Words) -> bool:
 def _placed(line: str, cells: Words) -> str:
     words = list(_WORD.finditer(line))
     groups = _flush_right(words, cells) or _flush_left(words, cells)
-    if not groups or '"' in line:
+    if '"' in line:
         return line
+    if not groups:
+        return _ADJUSTED_CLOSE.sub(r'"\g<0>"', line)
     headings = [" ".join(word[0] for word in group) for group in groups]
     clocks = [at for at in range(1, len(cells)) if CLOCK.match(cells[at][0])]
     for at in clocks:
