@@ -153,7 +153,10 @@ def test_intraday_epochs_keep_the_exchanges_zone(read):
     ("document", "message"),
     [
         ({"Error Message": "Invalid API call."}, "message in place of prices: 'Invalid API call"),
-        ({"chart": {"result": None, "error": {"code": "Not Found", "description": "Delisted"}}}, "Delisted"),
+        (
+            {"chart": {"result": None, "error": {"code": "Not Found", "description": "No data: delisted"}}},
+            "delisted",
+        ),
         ({"error": ["EQuery:Unknown asset pair"]}, "Unknown asset pair"),
         ({"code": -1121, "msg": "Invalid symbol."}, "Invalid symbol"),
         ({"status": {"error_code": 429, "error_message": "Slow down"}}, "Slow down"),

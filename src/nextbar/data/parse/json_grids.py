@@ -76,6 +76,7 @@ def _no_prices(document: Any, label: str) -> InputError:
 
 
 def _messages(node: Any, keys: str = "") -> Iterator[str]:
+    """Text at any depth under a key such as error."""
     if isinstance(node, dict):
         for key, child in node.items():
             yield from _messages(child, f"{keys} {key}")
@@ -117,11 +118,10 @@ def _grid(tables: list[JsonTable], label: str, name: str) -> Grid:
     if len(keys) == 2 and keys[1 - at] == "data":  # a pandas series' values; elsewhere a word for the date
         headings[1 - at] = "value"
     names = _names(tables)
-    if len(set(names)) > 1:
+    if len(set(names)) > 1 and not any(_SYMBOL_KEY.fullmatch(fold(heading)) for heading in headings):
         rows = [symbol for symbol, table in zip(names, tables, strict=True) for _ in range(_length(table))]
-        if not any(_SYMBOL_KEY.fullmatch(fold(heading)) for heading in headings):
-            columns.append(pa.array(rows, pa.string()))
-            headings.append("symbol")
+        columns.append(pa.array(rows, pa.string()))
+        headings.append("symbol")
     return Grid(label, names[0] or name, columns, [headings], open_comes_first=False)
 
 
@@ -154,8 +154,6 @@ def _symbol(table: JsonTable) -> str:
 def _metadata(table: JsonTable, wanted: re.Pattern[str]) -> Iterator[str]:
     """Text under the wanted keys in the objects around a table, or in their headers; the nearest first."""
     for wrapper in table.wrappers:
-        if len(wrapper) == _length(table) > 2:
-            continue  # these are its rows
         headers = [child for key, child in wrapper.items() if "meta" in key.lower()]
         for fields in (wrapper, *headers):
             if isinstance(fields, dict):
