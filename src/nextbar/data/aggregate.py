@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from nextbar.data.bars import Bars
-from nextbar.data.vocabulary import GIVEN_SPLIT
+from nextbar.data.vocabulary import GIVEN_SPLIT, PAYOUTS
 from nextbar.support.arrays import Floats, Integers
 
 # These match the tidy table's names. Any other column is a level, whose last value stands.
-PAYOUT = re.compile(r"(ex_|dly)?(div(idends?)?(_?(amount|amt|cash))?|capital_gains?|distributions?)")
 _FLOW = re.compile(r"vol|(\w+_)?(volume|turnover|trades|tradecount|transactions|quantity|qty|amount)(_\w+)?")
 _AVERAGE = re.compile(r"(^|_)(pct|ratio|avg|average|weighted|[se]?ma)(_|\d|$)")
 _CHANGE = re.compile(r"(\w+_)?(returns?|(dly|mth)?retx?|change|chg|var|prev|previous)(_\w+)?")
@@ -42,6 +41,6 @@ def _merged(name: str, column: Floats, starts: Integers) -> Floats:
     if name in ("split", GIVEN_SPLIT):  # vendors write 0, 1 or nothing for no split
         product = np.multiply.reduceat(np.where(column > 0, column, 1), starts)
         return np.where(product != 1, product, last)
-    if PAYOUT.fullmatch(name) or (_FLOW.fullmatch(name) and not _AVERAGE.search(name)):
+    if PAYOUTS.fullmatch(name) or (_FLOW.fullmatch(name) and not _AVERAGE.search(name)):
         return np.where(latest >= 0, np.add.reduceat(np.nan_to_num(column), starts), np.nan)
     return last

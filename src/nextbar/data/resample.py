@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextbar.data.aggregate import PAYOUT, aggregate, is_change
+from nextbar.data.aggregate import aggregate, is_change
 from nextbar.data.bars import Bars
 from nextbar.data.calendars.periods import Period
 from nextbar.data.calendars.schedule import Frequency, calendar_of, infer_frequency, times_after
@@ -14,6 +14,7 @@ from nextbar.data.clean.faults import clean_history
 from nextbar.data.clean.tidy import are_trades
 from nextbar.data.findings import Findings
 from nextbar.data.history import History, has_time_of_day
+from nextbar.data.vocabulary import PAYOUTS
 from nextbar.support.arrays import Durations, Floats, Integers, Times
 from nextbar.support.errors import InputError
 
@@ -121,7 +122,7 @@ def _cleaned(bars: Bars, starts: Integers, findings: Findings) -> Bars:
     values["high"] = np.fmax(history.high, np.maximum(values["open"], history.close))
     values["low"] = np.fmin(history.low, np.minimum(values["open"], history.close))
     later_splits = _later_splits(history.adjustment, starts)
-    for name in ("open", "high", "low", *filter(PAYOUT.fullmatch, values)):
+    for name in ("open", "high", "low", *filter(PAYOUTS.fullmatch, values)):
         values[name] = values[name] / later_splits
     if "adj_close" in values or (history.adjustment != 1).any():
         values["adj_close"] = _adjusted_close(history, bars["adj_close"])
