@@ -20,7 +20,7 @@ class History:
     open: Floats
     high: Floats
     low: Floats
-    volume: Floats
+    volume: Floats  # rescaled after a change of units, so that turnover keeps the units of the first bar
     # A holder's gross return is close[t] * adjustment[t] / close[t - 1]: 4 on a 4:1 split, usually 1.
     adjustment: Floats
     # The tidy table's columns by name.
@@ -38,3 +38,8 @@ def stamped(times: ArrayLike, timezone: str | None) -> pd.DatetimeIndex:
     """Times of a `History` on the clock that the user's file had."""
     index = pd.DatetimeIndex(times)
     return index.tz_localize("UTC").tz_convert(timezone) if timezone else index
+
+
+def wall_clock(times: Times, timezone: str) -> Times:
+    """Times in UTC as a zone's clocks show them."""
+    return stamped(times, timezone).tz_localize(None).to_numpy("datetime64[us]")
