@@ -1,12 +1,13 @@
 """One series as plain arrays: all that the layers above need to know about a file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from nextbar.support.arrays import Flags, Floats, Times
+from nextbar.support.arrays import Flags, Floats, Integers, Times
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,15 @@ class History:
     adjustment: Floats
     # The tidy table's columns by name.
     others: Mapping[str, Floats] = field(default_factory=dict)
+    # The bars with a lone jump that may be a fault, since nothing else in the bar shows it to be real.
+    unconfirmed_jumps: Integers = field(default_factory=lambda: np.empty(0, np.int64))
+    # The running product of the adjustments that changed only the quote, and so left the volume as it was.
+    requoting: Floats | float = 1.0
+
+    def requoted(self, factors: Floats) -> "History":
+        """With further adjustments, by bar, that changed no number of shares."""
+        requoting = self.requoting * np.cumprod(factors)
+        return replace(self, adjustment=self.adjustment * factors, requoting=requoting)
 
     def __len__(self) -> int:
         return len(self.time)

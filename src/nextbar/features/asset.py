@@ -17,13 +17,14 @@ from nextbar.features import trailing
 from nextbar.features.phases import Phases
 from nextbar.features.seasonality import Schedule, VolatilitySeasonality
 from nextbar.features.timescales import Timescale
-from nextbar.support.arrays import Array, Flags, Floats
+from nextbar.support.arrays import Array, Flags, Floats, Integers
 
 _BARS_WITHOUT_LOGS = 250  # after a value of zero or less
 _RATE_MOVES = 60  # over which a series is judged to be a rate
 _WORST_RATIO = 1e-3  # stands for an outcome of zero or less from an origin that used logs
 _SHORTEST_HALT, _LONGEST_HALT = 4, 500  # bars; a longer one is more likely a peg
 _LARGEST_MOVE = 30.0  # in logs, so that a price stays finite
+_UNCONFIRMED_JUMP = 4.0  # volatilities that one counts for in learning
 _PHASE_JUMP = 6.0  # volatilities
 
 
@@ -33,7 +34,8 @@ class Asset:
     timescale: Timescale
     shares: Floats  # that one share at the start has become, with dividends reinvested
     unit: Floats  # the level that a difference is a share of; NaN where moves are logs
-    change: Floats  # the move into each bar; NaN for the first
+    change: Floats  # the move into each bar, with any unconfirmed jump cut short; NaN for the first
+    excess: Floats  # how much has been cut from such jumps so far, in logs
     recent_volatility: Floats  # of `change`, up to and including each bar
     long_run_volatility: Floats
     seasonality: VolatilitySeasonality
@@ -47,10 +49,12 @@ class Asset:
         additive = (bar - latest_bad < _BARS_WITHOUT_LOGS) | _looks_like_a_rate(history)
         unit = np.where(additive, np.where(typical > 0, typical, 1), np.nan)
         change = _move(trailing.lagged(level), level, unit)
+        cut = _excess(change, history.unconfirmed_jumps[np.isnan(unit[history.unconfirmed_jumps])], timescale)
+        change -= cut
         seasonality = VolatilitySeasonality(history.time, change, timescale, schedule or Schedule())
         recent, long_run = trailing.volatility(change, timescale.halflife)
-        shares, unit = map(trailing.compact, (shares, unit))
-        return cls(history, timescale, shares, unit, change, recent, long_run, seasonality)
+        shares, unit, excess = map(trailing.compact, (shares, unit, np.cumsum(cut)))
+        return cls(history, timescale, shares, unit, change, excess, recent, long_run, seasonality)
 
     def __len__(self) -> int:
         return len(self.history)
@@ -63,6 +67,21 @@ class Asset:
     def level(self) -> Floats:
         """The value of a holding of one share at the start."""
         return self.history.close * self.shares
+
+    @property
+    def volume(self) -> Floats:
+        """In the shares of the start, so that a split is no surge."""
+        return self.history.volume * self.history.requoting / self.shares
+
+    @property
+    def whole_change(self) -> Floats:
+        """`change` with nothing cut: what a holder got."""
+        return self.change + np.diff(self.excess, prepend=0)
+
+    @property
+    def capped_level(self) -> Floats:
+        """`level`, had any unconfirmed jump been as small as it counts for in `change`."""
+        return self.level * np.exp(-self.excess)
 
     @cached_property
     def halted(self) -> Flags:
@@ -97,10 +116,16 @@ class Asset:
         base, unit = self.history.close[origins, None], (self.unit[origins] / self.shares[origins])[:, None]
         return _move(base, self.actuals(origins, steps), unit)
 
+    def capped_outcomes(self, origins: Array, steps: Sequence[int]) -> Floats:
+        """The same with unconfirmed jumps cut short. Models learn from these, and are scored on the whole ones."""
+        later = np.minimum(origins[:, None] + np.array(steps), len(self) - 1)
+        outcomes = self.outcomes(origins, steps)
+        return outcomes - (self.excess[later] - self.excess[origins, None]) if self.excess.any() else outcomes
+
     def settled_outcomes(self, cutoff: np.datetime64, step: int, first: int = 0) -> tuple[Array, Floats]:
         """The origins whose outcome `step` bars later was known at the cut-off, and those outcomes."""
         origins = np.arange(max(first, self.timescale.warm_up), self.known_by(cutoff) - step)
-        return origins, self.outcomes(origins, [step])[:, 0]
+        return origins, self.capped_outcomes(origins, [step])[:, 0]
 
     def prices(self, origins: Array, moves: Array) -> Floats:
         """Moves [origin step level] as prices in the origin's quoted units."""
@@ -113,6 +138,15 @@ class Asset:
     def gap(self, start: Floats, end: Floats) -> Floats:
         """The move between two quoted prices of the same bar, such as its open and its close."""
         return _move(start, end, self.unit / self.shares)
+
+
+def _excess(change: Floats, jumps: Integers, timescale: Timescale) -> Floats:
+    """[bar]: the part of each of these jumps that is beyond an ordinary shock."""
+    excess = np.zeros(len(change))
+    if len(jumps):
+        limit = _UNCONFIRMED_JUMP * trailing.volatility(change, timescale.halflife)[0][jumps - 1]
+        excess[jumps] = change[jumps] - change[jumps].clip(-limit, limit)
+    return excess
 
 
 def _looks_like_a_rate(history: History) -> Flags:

@@ -42,7 +42,7 @@ class Labels(NamedTuple):
 def standardised_moves(volatility: VolatilityForecast, steps: Sequence[int]) -> Labels:
     """The move at each step, in forecast volatilities."""
     asset, origins = volatility.asset, np.arange(len(volatility.asset))
-    moves = asset.outcomes(origins, steps)
+    moves = asset.capped_outcomes(origins, steps)
     return Labels.dated(asset, moves / volatility.ahead(origins, steps), steps)
 
 

@@ -20,7 +20,7 @@ class SeriesFingerprint(NamedTuple):
 
     @classmethod
     def of(cls, asset: Asset, bars: int | None = None) -> "SeriesFingerprint":
-        changes = np.append(np.zeros(_FINGERPRINT_BARS), asset.change[1:bars])[-_FINGERPRINT_BARS:]
+        changes = np.append(np.zeros(_FINGERPRINT_BARS), asset.whole_change[1:bars])[-_FINGERPRINT_BARS:]
         last = asset.history.time[:bars][-1]
         return cls(last, np.sign(changes).astype(np.int8), (100 * changes).astype(np.float16))
 

@@ -31,7 +31,7 @@ class RealisedVolatility(RangedTarget):
 
     def labels(self, volatility: VolatilityForecast) -> Labels:
         """The root mean square of the next `step` moves from close to close."""
-        squares = pd.Series(volatility.asset.change**2)
+        squares = pd.Series(volatility.asset.whole_change**2)
         means = np.column_stack([squares.rolling(step).mean().shift(-step) for step in self.steps])
         return Labels.dated(volatility.asset, np.sqrt(np.maximum(means, 0)), self.steps)
 

@@ -38,7 +38,7 @@ class Segment(RangedTarget):
         The trend ends at that stray close, the corner, which is known only on the later bar that showed it.
         """
         asset = volatility.asset
-        path, bars = np.nancumsum(asset.change), np.arange(len(asset))
+        path, bars = np.nancumsum(asset.whole_change), np.arange(len(asset))
         tolerance = self.tolerance * math.sqrt(asset.timescale.steps[-1]) * volatility.per_bar
         length, wait = _corners(path, tolerance.astype(float), self.steps[0])
         values = np.column_stack([(path[bars + length] - path) / np.maximum(length, 1), length])

@@ -29,7 +29,7 @@ def returns(view: View) -> Columns:
 
 
 def volatility(view: View) -> Columns:
-    averages, level, clipped = view.volatility.averages, view.asset.level, view.surprise.clip(-4, 4)
+    averages, level, clipped = view.volatility.averages, view.asset.capped_level, view.surprise.clip(-4, 4)
     peak = pd.Series(level).rolling(250, min_periods=1).max().to_numpy()
     weekly = pd.Series(clipped).rolling(5).sum().to_numpy()
     spans = zip(("days", "weeks", "months", "years"), averages.T, strict=True)
@@ -72,17 +72,17 @@ def candle(view: View) -> Columns:
 
 
 def zscores(view: View) -> Columns:
-    level, columns = pd.Series(view.asset.level), {}
+    level, columns = pd.Series(view.asset.capped_level), {}
     for window in (5, 10, 20, 50):
         for kind, past in (("simple", level.rolling(window)), ("exponential", level.ewm(span=window))):
             # Without the floor, identical closes would turn rounding error into a score.
-            spread = np.maximum(past.std().to_numpy(), 1e-6 * np.abs(view.asset.level))
+            spread = np.maximum(past.std().to_numpy(), 1e-6 * np.abs(level.to_numpy()))
             columns[f"{kind}_{window}"] = (level - past.mean()).to_numpy() / spread
     return columns
 
 
 def volume(view: View) -> Columns:
-    traded = np.log(view.history.volume / view.asset.shares / view.asset.seasonality.factor)
+    traded = np.log(view.asset.volume / view.asset.seasonality.factor)
     return {"surprise": 3 * (traded - lagged(average(traded, 20)))}
 
 

@@ -22,7 +22,7 @@ def earnings_rhythm(view: View) -> Columns:
     if view.timescale.unit != "daily":
         return {}
     asset, history, usual = view.asset, view.history, lagged(view.per_bar)
-    traded = np.log(history.volume / asset.shares)
+    traded = np.log(asset.volume)
     surge = np.nan_to_num(traded - lagged(average(traded, 10))).clip(-2, 2)
     gap = np.nan_to_num(np.abs(asset.change - asset.gap(history.open, history.close)) / usual).clip(0, 50)
     width = np.nan_to_num(view.volatility.realised / usual, nan=1).clip(0, 50)

@@ -32,7 +32,7 @@ class Linear(SeriesModel):
         known, steps = asset.known_by(fold.cutoff), np.array(fold.steps)
         origins = np.arange(max(asset.timescale.warm_up, known - steps[-1] - _MOST_BARS), known - 1)
         signs, sizes = _features(asset, origins, np.array(self.spans))
-        moves = asset.outcomes(origins, fold.steps) / _scale(asset, origins, steps)
+        moves = asset.capped_outcomes(origins, fold.steps) / _scale(asset, origins, steps)
         centre, spread, fits = _Ridge(signs), _Ridge(sizes), []
         for column, step in enumerate(fold.steps):
             settled = moves[: known - step - origins[0], column]

@@ -103,7 +103,7 @@ def copies_the_past(losses: LossesBySeries, forecasts: Forecasts) -> Answer | No
     step, distances, errors = forecasts.steps[0], [], []
     for name, series in long_enough(losses, step).items():
         asset = forecasts.series[name].asset
-        path = np.nancumsum(asset.change)
+        path = np.nancumsum(asset.whole_change)
         earlier = path[np.maximum(series.bar - np.arange(_FURTHEST_LAG + 1)[:, None], 0)] - path[series.bar]
         misses = series.median[0] - np.vstack([series.outcome, earlier])
         unbiased = misses - np.median(misses, axis=1, keepdims=True)  # a bias is no excuse

@@ -41,7 +41,7 @@ class Market:
         market = cls(np.zeros(shape, bool), np.ones(shape), np.ones(shape))
         for column, (asset, places) in enumerate(zip(assets, dates.places, strict=True)):
             history, logs = asset.history, np.isnan(asset.unit)
-            growth = np.nan_to_num(np.where(logs, np.exp(asset.change), 1 + asset.change), nan=1)
+            growth = np.nan_to_num(np.where(logs, np.exp(asset.whole_change), 1 + asset.whole_change), nan=1)
             opens = logs & (history.open > 0) & (fill == "open") & ~copied_opens(history)
             after = np.where(opens, history.close / np.where(opens, history.open, 1), 1)
             market.open[places, column] = True

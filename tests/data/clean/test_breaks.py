@@ -1,0 +1,85 @@
+"""A jump that nothing explains must not poison the forecast, while a real crash still counts."""
+
+import numpy as np
+import pytest
+from samples import QUICK, SHARED, bars, needs_shared_data
+
+import nextbar
+from nextbar.data.reader import load
+from nextbar.features.asset import Asset
+from nextbar.features.timescales import TIMESCALES
+
+PRICES = ["Open", "High", "Low", "Close"]
+
+
+def with_break(table, bar, factor):
+    table = table.copy()
+    table.loc[bar:, table.columns.intersection(PRICES)] *= factor
+    return table
+
+
+def asset_of(source):
+    return Asset.of(load(source).histories[0], TIMESCALES["daily"])
+
+
+def risk_and_gain(table):
+    model = nextbar.Forecaster(**QUICK).fit(table)
+    scores = model.evidence.overall.query("model == 'nextbar'")
+    return model.predict().risk()["var_99"].iloc[-1], scores["vs_garch"].to_numpy()
+
+
+@pytest.mark.parametrize("columns", [[*PRICES, "Volume"], ["Close"]], ids=["candles", "closes"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_break_changes_neither_the_risk_nor_the_lead_over_garch(seed, columns):
+    random, sound = np.random.default_rng(seed), bars(seed)[["Date", *columns]]
+    risk, gain = risk_and_gain(sound)
+    for sign in (1, -1):
+        broken = with_break(sound, random.integers(30, 680), np.exp(sign * random.uniform(0.45, 4)))
+        new_risk, new_gain = risk_and_gain(broken)
+        assert new_risk == pytest.approx(risk, rel=0.15)
+        np.testing.assert_allclose(new_gain, gain, atol=0.03)
+
+
+def test_a_break_between_ordinary_bars_leaves_the_returns_and_the_volume_as_they_were():
+    sound, prices = asset_of(bars()), load(with_break(bars(), 300, 0.37))
+    repaired = Asset.of(prices.histories[0], sound.timescale)
+    np.testing.assert_allclose(repaired.change, sound.change, atol=0.01)
+    np.testing.assert_allclose(repaired.volume, sound.volume)
+    assert any("traded as usual" in note for note in prices.notes)
+
+
+def test_a_jump_in_closes_alone_is_scored_whole_but_learned_small():
+    asset, origin = asset_of(with_break(bars()[["Date", "Close"]], 300, 0.37)), np.array([299])
+    assert asset.outcomes(origin, [1]).item() == pytest.approx(np.log(0.37), abs=0.05)
+    assert asset.whole_change[300] == pytest.approx(np.log(0.37), abs=0.05)
+    assert -0.1 < asset.capped_outcomes(origin, [1]).item() == pytest.approx(asset.change[300])
+
+
+@pytest.mark.parametrize("evidence", ["volume", "range", "user"])
+def test_a_real_crash_counts_in_full(evidence):
+    table, options = with_break(bars(), 300, 0.37), {}
+    if evidence == "volume":
+        table.loc[300, "Volume"] *= 20
+    elif evidence == "range":
+        table.loc[300, ["Open", "High"]] = table.loc[299, "Close"]
+        table.loc[300, "Volume"] *= 2
+    else:
+        options = {"split": f"{table.loc[300, 'Date']:%Y-%m-%d}:1"}
+    assert asset_of(nextbar.read(table, **options)).change[300] == pytest.approx(np.log(0.37), abs=0.05)
+
+
+@pytest.mark.parametrize("columns", [[*PRICES, "Volume"], ["Close"]], ids=["candles", "closes"])
+def test_later_bars_change_nothing(columns):
+    table = with_break(with_break(bars(days=200), 60, 0.37), 61, 2.7)[["Date", *columns]]
+    whole = asset_of(table)
+    assert np.abs(whole.change[1:]).max() < 0.1
+    for known in (59, 60, 61, 62, 63, 150):
+        np.testing.assert_array_equal(asset_of(table[:known]).change, whole.change[:known])
+
+
+@needs_shared_data
+def test_no_real_fall_in_the_panel_is_taken_for_a_break():
+    prices = load(SHARED / "panel")
+    assert not any("traded as usual" in finding.reason for finding in prices.findings)
+    apple = Asset.of(next(each for each in prices.histories if each.name == "AAPL"), TIMESCALES["daily"])
+    assert apple.change[apple.known_by(np.datetime64("2000-09-29")) - 1] == pytest.approx(-0.73, abs=0.01)
