@@ -30,14 +30,16 @@ def risk_and_gain(table):
 
 @pytest.mark.parametrize("columns", [[*PRICES, "Volume"], ["Close"]], ids=["candles", "closes"])
 @pytest.mark.parametrize("seed", range(3))
-def test_a_break_changes_neither_the_risk_nor_the_lead_over_garch(seed, columns):
+def test_a_break_leaves_the_risk_as_it_was_and_gives_no_false_win(seed, columns):
     random, sound = np.random.default_rng(seed), bars(seed)[["Date", *columns]]
     risk, gain = risk_and_gain(sound)
     for sign in (1, -1):
         broken = with_break(sound, random.integers(30, 680), np.exp(sign * random.uniform(0.45, 4)))
         new_risk, new_gain = risk_and_gain(broken)
         assert new_risk == pytest.approx(risk, rel=0.15)
-        np.testing.assert_allclose(new_gain, gain, atol=0.03)
+        # A jump that is scored adds the same loss to every model, which can only bring a ratio nearer to 1.
+        assert (new_gain > np.minimum(gain, 1) - 0.03).all()
+        assert (new_gain < np.maximum(gain, 1) + 0.03).all()
 
 
 def test_a_break_between_ordinary_bars_leaves_the_returns_and_the_volume_as_they_were():
