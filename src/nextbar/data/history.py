@@ -21,20 +21,17 @@ class History:
     open: Floats
     high: Floats
     low: Floats
-    volume: Floats  # rescaled after a change of units, so that turnover keeps the units of the first bar
+    volume: Floats  # rescaled by adjustments other than splits and payouts, so that all can be undone alike
     # A holder's gross return is close[t] * adjustment[t] / close[t - 1]: 4 on a 4:1 split, usually 1.
     adjustment: Floats
     # The tidy table's columns by name.
     others: Mapping[str, Floats] = field(default_factory=dict)
     # The bars with a lone jump that may be a fault, since nothing else in the bar shows it to be real.
     unconfirmed_jumps: Integers = field(default_factory=lambda: np.empty(0, np.int64))
-    # The running product of the adjustments that changed only the quote, and so left the volume as it was.
-    requoting: Floats | float = 1.0
 
     def requoted(self, factors: Floats) -> "History":
         """With further adjustments, by bar, that changed no number of shares."""
-        requoting = self.requoting * np.cumprod(factors)
-        return replace(self, adjustment=self.adjustment * factors, requoting=requoting)
+        return replace(self, adjustment=self.adjustment * factors, volume=self.volume * factors.cumprod())
 
     def __len__(self) -> int:
         return len(self.time)

@@ -71,7 +71,7 @@ class Asset:
     @property
     def volume(self) -> Floats:
         """In the shares of the start, so that a split is no surge."""
-        return self.history.volume * self.history.requoting / self.shares
+        return self.history.volume / self.shares
 
     @property
     def whole_change(self) -> Floats:

@@ -126,15 +126,26 @@ def test_a_split_in_intraday_bars(read):
         lambda frame: frame.drop(columns="Volume"),
         lambda frame: frame.assign(Volume=frame["Volume"] * np.where(frame.index == 60, 10, 1)),
         lambda frame: frame.assign(Low=frame["Low"] * np.where(frame.index == 60, 0.8, 1)),
-        lambda frame: with_split(frame, 60, 1.12),
-        lambda frame: frame.assign(**{"Adj Close": frame["Close"]}),
-        lambda frame: frame.assign(Split=1),
     ],
-    ids=["no volume", "heavy trading", "wide range", "no simple ratio", "adjusted close", "split column"],
+    ids=["no volume", "heavy trading", "wide range"],
 )
 def test_other_falls_are_real(read, change):
     prices = read(change(with_split(candles(), 60, 2)))
     assert (adjusted(prices), reported(prices, "lone jump")) == ({}, ["2021-03-29"])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda frame: with_split(frame, 60, 1.12),
+        lambda frame: frame.assign(**{"Adj Close": frame["Close"]}),
+        lambda frame: frame.assign(Split=1),
+    ],
+    ids=["no simple ratio", "adjusted close", "split column"],
+)
+def test_a_quiet_fall_that_is_no_split_is_a_break(read, change):
+    prices = read(change(with_split(candles(), 60, 2)))
+    assert (reported(prices, "split"), reported(prices, "traded as usual")) == ([], ["2021-03-29"])
 
 
 def test_the_adjusted_close_gives_dividends_and_may_start_late(read):

@@ -88,11 +88,11 @@ def volume(view: View) -> Columns:
 
 def delivery(view: View) -> Columns:
     """The share of volume that changed hands for good, as Indian exchanges report it."""
-    ratio = np.full(len(view.asset), np.nan)
+    ratio, traded = np.full(len(view.asset), np.nan), view.history.others.get("volume", np.nan)  # as quoted
     for name, values in view.history.others.items():
         if "deliver" in name or "dly" in name.split("_"):
             counted = any(word in name for word in ("volume", "qty", "quantity")) and "pct" not in name
-            share = values / view.history.volume if counted else np.where(values > 1, values / 100, values)
+            share = values / traded if counted else np.where(values > 1, values / 100, values)
             ratio = np.where(np.isfinite(ratio), ratio, share)
     return {"ratio": standardised(ratio, 60)}
 
