@@ -191,3 +191,11 @@ def test_a_late_close_on_friday_makes_no_saturday():
     table = resampled(frame, "daily").table
     assert (len(table), table["volume"].sum()) == (20, frame["Volume"].sum())
     assert len(resampled(frame[:-1], "daily").table) == 19
+
+
+def test_a_payout_counts_even_if_the_price_recovers_within_the_period():
+    frame = candles(300)
+    frame["Adj Close"] = frame["Close"] * np.where(frame.index < 195, 1, 1.3)
+    frame.loc[195:199, [*PRICES, "Adj Close"]] /= 1.3  # it falls by the payout, and is back a week later
+    (months,) = load(frame, ReadOptions(resample="monthly")).histories
+    assert months.adjustment.prod() == pytest.approx(1.3)

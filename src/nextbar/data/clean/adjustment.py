@@ -96,7 +96,7 @@ def _settle_disputes(bars: Bars, payouts: dict[int, float], moves: Moves, found:
         for ratio in (payout, payout * split):
             choices.setdefault(ratio, _PAYOUT)
         best = _clearly_better(np.array(list(choices), float), found.factors[row], moves, row)
-        if best is not None:
+        if best is not None and not (best == 1 and _could_hide(bars, row, found.factors[row])):
             found.overrule(_at(row, best), choices[best])
 
 
@@ -110,6 +110,11 @@ def _clearly_better(ratios: Floats, factor: float, moves: Moves, row: int) -> fl
     if errors.min() >= abs(present - fall) / 2 or dispute <= smallest:
         return None
     return best if dispute > min(_TIMES_USUAL * moves.usual(row), SIZEABLE) else None
+
+
+def _could_hide(bars: Bars, row: int, factor: float) -> bool:
+    """A week or a month may fall by a payout and then recover, but its range is wide if so."""
+    return bool(np.log(bars["high"][row] / bars["low"][row]) > np.log(factor) / 2 > 0)
 
 
 def _listed_payouts(columns: list[Floats], close: Floats) -> dict[int, float]:
