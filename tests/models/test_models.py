@@ -13,7 +13,7 @@ import nextbar
 from nextbar.data.reader import load
 from nextbar.features.asset import Asset
 from nextbar.features.timescales import TIMESCALES
-from nextbar.features.volatility import VolatilityForecast
+from nextbar.features.volatility import VolatilityForecast, VolatilitySources
 from nextbar.models.baselines import garch
 from nextbar.pipeline.combine import Combination, Combiner
 from nextbar.settings import LEVELS
@@ -53,11 +53,10 @@ def test_on_the_sp500_garch_scores_its_reference_values_and_the_networks_do_bett
     assert 0.77 <= scores.loc[("network", 1), "coverage_80"] <= 0.83
 
 
-def blend(changes, spreads, priors, steps=(1, 10), pieces=1):
+def combine(changes, spreads, priors, steps=(1, 10), pieces=1):
     """Of models that each forecast a normal distribution with a fixed spread."""
-    volatility = VolatilityForecast.of(
-        Asset.of(load(closes(changes)).histories[0], TIMESCALES["daily"]), False
-    )
+    asset = Asset.of(load(closes(changes)).histories[0], TIMESCALES["daily"])
+    volatility = VolatilityForecast.of(asset, VolatilitySources(False, False))
     models = [(SimpleNamespace(name=name), prior) for name, prior in priors.items()]
     combiner, normal = (
         Combiner(Combination.of(Close(steps, LEVELS), models, slow=False)),
@@ -78,17 +77,17 @@ def blend(changes, spreads, priors, steps=(1, 10), pieces=1):
 NOISE = np.random.default_rng(0).normal(0, 0.01, 4000)
 
 
-def test_the_blend_abandons_a_favourite_that_is_much_worse():
+def test_the_combination_abandons_a_favourite_that_is_much_worse():
     priors = {"favourite": 0.99, "right": 0.01}
-    _, weights = blend(NOISE[:300], {"favourite": 0.05, "right": 0.01}, priors)
+    _, weights = combine(NOISE[:300], {"favourite": 0.05, "right": 0.01}, priors)
     assert weights[0, 1] > 0.8
-    _, weights = blend(NOISE[:300], {"favourite": 0.01, "right": 0.01}, priors)
+    _, weights = combine(NOISE[:300], {"favourite": 0.01, "right": 0.01}, priors)
     np.testing.assert_allclose(weights[0], [0.99, 0.01])
 
 
 @pytest.mark.parametrize("spread", [0.007, 0.014])
 def test_calibration_corrects_a_range_of_the_wrong_width(spread):
-    quantiles, _ = blend(NOISE, {"only": spread}, {"only": 1.0})
+    quantiles, _ = combine(NOISE, {"only": spread}, {"only": 1.0})
     assert (np.diff(quantiles, axis=2) >= 0).all()
     np.testing.assert_allclose(
         quantiles[-1, 0, [1, 3, 11, 13]], 0.01 * stats.norm.ppf([0.025, 0.1, 0.9, 0.975]), rtol=0.07
@@ -98,9 +97,9 @@ def test_calibration_corrects_a_range_of_the_wrong_width(spread):
 def test_feedback_waits_for_the_outcome_and_blocks_do_not_matter():
     models, shocked = ({"narrow": 0.008, "wide": 0.015}, {"narrow": 0.5, "wide": 0.5}), NOISE[:200].copy()
     shocked[5] = 0.5
-    (plain, _), (changed, _) = blend(NOISE[:200], *models), blend(shocked, *models)
+    (plain, _), (changed, _) = combine(NOISE[:200], *models), combine(shocked, *models)
     assert [(plain[:, column] != changed[:, column]).any(axis=1).argmax() for column in (0, 1)] == [5, 10]
-    np.testing.assert_array_equal(blend(NOISE[:200], *models, pieces=37)[0], plain)
+    np.testing.assert_array_equal(combine(NOISE[:200], *models, pieces=37)[0], plain)
 
 
 def test_garch_is_never_far_worse_than_the_walk_on_a_price_that_seldom_moves():

@@ -32,3 +32,8 @@ def test_on_a_random_walk_everything_is_noise():
 
 def test_a_few_forecasts_claim_nothing():
     assert "too few forecasts" in importance_sentence(importance_of(candles(55))[0])
+
+
+def test_the_page_says_what_the_market_is_for_one_series(tmp_path):
+    importance_of(candles(600))[1].report(tmp_path / "report.html")
+    assert "the market average is its own" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -13,7 +13,7 @@ import nextbar
 from nextbar.engine.heads.classes import OPEN_END, ClassHead, Gains
 from nextbar.engine.population import Architecture
 from nextbar.features.asset import Asset
-from nextbar.features.volatility import VolatilityForecast
+from nextbar.features.volatility import VolatilityForecast, VolatilitySources
 from nextbar.targets.candle import Candle
 from nextbar.targets.realised_volatility import RealisedVolatility, har_weights
 from nextbar.targets.segment import Segment
@@ -32,13 +32,8 @@ def test_a_split_is_no_candle():
     quoted = {name: getattr(asset.history, name) / ratio for name in ("open", "high", "low", "close")}
     split = replace(asset.history, **quoted, adjustment=np.where(np.arange(len(asset)) == 200, 4.0, 1.0))
     expected = np.log(prices[list(quoted)].shift(-1).div(prices["close"], axis=0))
-    np.testing.assert_allclose(
-        Candle((1,) * 4, ())
-        .labels(VolatilityForecast.of(Asset.of(split, asset.timescale), True))
-        .values[12:],
-        expected[12:],
-        atol=1e-7,
-    )
+    volatility = VolatilityForecast.of(Asset.of(split, asset.timescale), VolatilitySources(True, False))
+    np.testing.assert_allclose(Candle((1,) * 4, ()).labels(volatility).values[12:], expected[12:], atol=1e-7)
 
 
 def test_realised_volatility_is_of_the_next_moves():
