@@ -199,3 +199,11 @@ def test_a_payout_counts_even_if_the_price_recovers_within_the_period():
     frame.loc[195:199, [*PRICES, "Adj Close"]] /= 1.3  # it falls by the payout, and is back a week later
     (months,) = load(frame, ReadOptions(resample="monthly")).histories
     assert months.adjustment.prod() == pytest.approx(1.3)
+
+
+@pytest.mark.parametrize("ratio", [4, 1.1])
+def test_a_candle_is_in_the_shares_of_its_close(ratio):
+    listed = with_split(candles(), 62, ratio).assign(Split=np.where(np.arange(120) == 62, ratio, 0))
+    week, whole = (nextbar.read(frame, resample="weekly").iloc[12] for frame in (listed, candles()))
+    assert week["volume"] == pytest.approx(whole["volume"] * ratio)
+    assert week["open"] == pytest.approx(whole["open"] / ratio)

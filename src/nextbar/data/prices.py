@@ -10,7 +10,6 @@ import pyarrow as pa
 from nextbar.data.bars import Bars
 from nextbar.data.calendars.schedule import Frequency, calendar_of, infer_frequency, times_after
 from nextbar.data.calendars.trading_days import Calendar
-from nextbar.data.clean.breaks import with_breaks
 from nextbar.data.clean.faults import clean_history, report_anomalies
 from nextbar.data.findings import Findings
 from nextbar.data.history import has_time_of_day, stamped
@@ -36,7 +35,7 @@ class Prices:
     ) -> None:
         self.bars = {bars.name: bars for bars in series}
         self.findings = findings
-        self.histories = [with_breaks(bars, clean_history(bars, findings), findings) for bars in series]
+        self.histories = [clean_history(bars, findings) for bars in series]
         self.frequencies = _frequencies(series)
         self.timezone = _timezone(series)
         self._remarks, self._calendar, self._until = remarks, calendar, until

@@ -121,7 +121,14 @@ def _cleaned(bars: Bars, starts: Integers, findings: Findings) -> Bars:
     values["open"] = np.where(np.isnan(history.open), history.close, history.open)
     values["high"] = np.fmax(history.high, np.maximum(values["open"], history.close))
     values["low"] = np.fmin(history.low, np.minimum(values["open"], history.close))
-    later_splits = _later_splits(history.adjustment, starts)
+    listed = (bars["split"] > 0) & (bars["split"] != 1)
+    splits = np.where(listed | (np.abs(np.log(history.adjustment)) > _SPLIT), history.adjustment, 1)
+    later_splits = _later_splits(splits, starts)
+    if "volume" in values:
+        # A change of units or a break rescales the cleaned volume, and changes no number of shares.
+        rescaled = history.volume / np.where(bars["volume"] > 0, bars["volume"], np.nan)
+        recounted = ~np.isclose(rescaled, np.roll(rescaled, 1) * splits)
+        values["volume"] = values["volume"] * _later_splits(np.where(recounted, splits, 1), starts)
     for name in ("open", "high", "low", *filter(PAYOUTS.fullmatch, values)):
         values[name] = values[name] / later_splits
     if "adj_close" in values or (history.adjustment != 1).any():
@@ -130,11 +137,11 @@ def _cleaned(bars: Bars, starts: Integers, findings: Findings) -> Bars:
     return replace(bars, values=values, mapping=mapping)
 
 
-def _later_splits(adjustment: Floats, starts: Integers) -> Floats:
+def _later_splits(splits: Floats, starts: Integers) -> Floats:
     """[row]: the ratio of the splits between it and its period's close, in whose shares a candle is quoted."""
-    ratios = np.ones(len(adjustment))
-    for row in np.flatnonzero(np.abs(np.log(adjustment)) > _SPLIT):
-        ratios[starts[starts.searchsorted(row, "right") - 1] : row] *= adjustment[row]
+    ratios = np.ones(len(splits))
+    for row in np.flatnonzero(splits != 1):
+        ratios[starts[starts.searchsorted(row, "right") - 1] : row] *= splits[row]
     return ratios
 
 

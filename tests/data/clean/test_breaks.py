@@ -79,6 +79,32 @@ def test_later_bars_change_nothing(columns):
         np.testing.assert_array_equal(asset_of(table[:known]).change, whole.change[:known])
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_bad_ticks_leave_no_lasting_move(seed):
+    sound = bars(seed, days=300)
+    table, first = sound.copy(), np.random.default_rng(seed).integers(30, 250)
+    table.loc[[first, first + 20, first + 40], PRICES] *= 0.43
+    asset = asset_of(table)
+    assert np.abs(asset.change[1:]).max() < 0.15
+    assert np.nansum(asset.whole_change) == pytest.approx(np.nansum(asset_of(sound).change), abs=0.05)
+
+
+def test_the_way_back_from_a_bad_tick_is_no_split():
+    table = bars(days=200).assign(Volume=1e6)
+    table.loc[100, PRICES] *= 2
+    table.loc[100, "Volume"] = 0  # so that the tick itself shows nothing
+    history = load(table.assign(**{"Adj Close": table["Close"]})).histories[0]
+    assert (history.adjustment == 1).all()
+    assert history.unconfirmed_jumps.tolist() == [100, 101]
+
+
+def test_resampling_does_not_bring_a_break_back():
+    broken, sound = (
+        nextbar.read(table, resample="weekly") for table in (with_break(bars(), 300, 0.37), bars())
+    )
+    np.testing.assert_allclose(asset_of(broken).change, asset_of(sound).change, atol=0.01)
+
+
 @needs_shared_data
 def test_no_real_fall_in_the_panel_is_taken_for_a_break():
     prices = load(SHARED / "panel")

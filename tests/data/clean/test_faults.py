@@ -134,18 +134,14 @@ def test_other_falls_are_real(read, change):
     assert (adjusted(prices), reported(prices, "lone jump")) == ({}, ["2021-03-29"])
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda frame: with_split(frame, 60, 1.12),
-        lambda frame: frame.assign(**{"Adj Close": frame["Close"]}),
-        lambda frame: frame.assign(Split=1),
-    ],
-    ids=["no simple ratio", "adjusted close", "split column"],
-)
-def test_a_quiet_fall_that_is_no_split_is_a_break(read, change):
-    prices = read(change(with_split(candles(), 60, 2)))
+def test_a_quiet_fall_of_no_simple_ratio_is_a_break(read):
+    prices = read(with_split(candles(), 60, 2.24))
     assert (reported(prices, "split"), reported(prices, "traded as usual")) == ([], ["2021-03-29"])
+
+
+@pytest.mark.parametrize("column", [{"Adj Close": lambda frame: frame["Close"]}, {"Split": 0}])
+def test_a_large_split_is_found_though_the_files_columns_missed_it(read, column):
+    assert adjusted(read(with_split(candles(), 60, 4).assign(**column))) == {60: 4}
 
 
 def test_the_adjusted_close_gives_dividends_and_may_start_late(read):

@@ -9,7 +9,7 @@ from fractions import Fraction
 import numpy as np
 
 from nextbar.data.bars import Bars
-from nextbar.data.clean.moves import Factors, Moves, times_usual
+from nextbar.data.clean.moves import IF_REAL, PAST, UNDONE, Factors, Moves, times_usual
 from nextbar.data.clean.splits import SIZEABLE, detected_splits, given_splits, listed_splits
 from nextbar.data.clean.total_returns import from_adjusted_close, from_returns
 from nextbar.data.clean.units import FAR_APART, unit_changes
@@ -26,12 +26,12 @@ _UNSHOWN = "a step in the adjusted close that the prices do not show"
 _STATED = "a split or payout that the column of returns shows"
 _DETECTED = "what looks like a split"
 _UNITS = "a change of units, such as between pence and pounds"
-_IF_REAL = "If it was a real move, pass --split DATE:1."
-_ADVICE = {_DETECTED: _IF_REAL, _UNITS: f"Forecasts are in the last bar's units. {_IF_REAL}"}
+_ADVICE = {_DETECTED: IF_REAL, _UNITS: f"Forecasts are in the last bar's units. {IF_REAL}"}
 
 # The prices can settle a disagreement only if it is this large, in logs, and this many usual moves.
 _SMALLEST_DISPUTE, _TIMES_USUAL = 0.03, 5
 _LARGEST_HIDDEN = 0.08  # in logs; a good day can hide a smaller dividend
+_NEVER_HIDDEN = np.log(1.9)  # however wild the series; and a good month can hide less
 
 
 class _Adjustments:
@@ -72,7 +72,7 @@ def with_adjustments(bars: Bars, history: History, findings: Findings) -> Histor
             unexplained = ~np.isin(rows, list(found.reasons))
             found.overrule((rows[unexplained], ratios[unexplained]), _STATED)
         if len(moves.gaps):
-            found.fill(detected_splits(history, moves), _DETECTED)
+            _add_detected_splits(history, moves, found)
             _add_unit_changes(bars, moves, found)
         if GIVEN_SPLIT in bars.values:
             found.overrule(given_splits(bars[GIVEN_SPLIT], history, findings), _GIVEN)
@@ -109,7 +109,8 @@ def _clearly_better(ratios: Floats, factor: float, moves: Moves, row: int) -> fl
     smallest = _LARGEST_HIDDEN if best == 1 and present > 0 else _SMALLEST_DISPUTE
     if errors.min() >= abs(present - fall) / 2 or dispute <= smallest:
         return None
-    return best if dispute > min(_TIMES_USUAL * moves.usual(row), SIZEABLE) else None
+    beyond_chance = min(_TIMES_USUAL * moves.usual(row), _NEVER_HIDDEN if best == 1 else SIZEABLE)
+    return best if dispute > beyond_chance else None
 
 
 def _could_hide(bars: Bars, row: int, factor: float) -> bool:
@@ -127,6 +128,21 @@ def _listed_payouts(columns: list[Floats], close: Floats) -> dict[int, float]:
     shares = cash[rows] / close[rows - 1]
     shares[shares >= 1] /= 100  # listed in pence, beside prices in pounds
     return {row: 1 / (1 - share) for row, share in zip(rows.tolist(), shares, strict=True) if 0 < share < 1}
+
+
+def _add_detected_splits(history: History, moves: Moves, found: _Adjustments) -> None:
+    """The file's columns may all have missed a split, but only a large one is believed against them."""
+    rows, ratios = detected_splits(history, moves)
+    found.fill((rows, ratios), _DETECTED)
+    for row, ratio in zip(rows, ratios, strict=True):
+        # The way back from a bad tick also looks like a split.
+        earlier = moves.gaps[(moves.gaps < row) & (moves.gaps >= row - PAST)][-1:]
+        undoes = (
+            np.abs(np.log(moves.growth[earlier] * moves.growth[row])) < UNDONE * abs(np.log(ratio))
+        ).any()
+        missed = abs(np.log(found.factors[row])) < _SMALLEST_DISPUTE and abs(np.log(ratio)) > _NEVER_HIDDEN
+        if missed and (not undoes or earlier[0] in found.reasons):
+            found.overrule(_at(row, ratio), _DETECTED)
 
 
 def _add_unit_changes(bars: Bars, moves: Moves, found: _Adjustments) -> None:

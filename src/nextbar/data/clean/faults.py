@@ -7,6 +7,7 @@ import numpy as np
 from nextbar.data.bars import Bars
 from nextbar.data.calendars.schedule import Frequency
 from nextbar.data.clean.adjustment import with_adjustments
+from nextbar.data.clean.breaks import with_breaks
 from nextbar.data.clean.moves import trailing_sum
 from nextbar.data.clean.units import FAR_APART, align_with_close
 from nextbar.data.findings import Findings
@@ -51,7 +52,8 @@ def clean_history(bars: Bars, findings: Findings) -> History:
         price[unranged] = np.nan
     volume[no_volume] = np.nan
     history = History(bars.name, bars.time, close, open_, high, low, volume, np.ones(0), bars.values)
-    return _shift_late_ranges(with_adjustments(bars, history, findings), findings)
+    adjusted = with_breaks(bars, with_adjustments(bars, history, findings), findings)
+    return _shift_late_ranges(adjusted, findings)
 
 
 def report_anomalies(bars: Bars, history: History, frequency: Frequency, findings: Findings) -> None:

@@ -10,6 +10,9 @@ from nextbar.support.arrays import Array, Floats, Integers
 Factors = tuple[Integers, Floats]  # some bars, and their adjustments
 
 RECENT = 20  # bars to compare with
+PAST = 100  # bars within which an earlier jump matters
+UNDONE = 0.2  # of a jump, at most, that is left after one that undoes it
+IF_REAL = "If it was a real move, pass --split DATE:1."
 _LARGE, _GAP = 1.05, 1.3  # times the last close, either way
 
 
