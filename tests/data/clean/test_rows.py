@@ -71,6 +71,21 @@ def test_an_extra_row_is_merged_into_its_period(freq):
     ]
 
 
+@pytest.mark.parametrize("days_later", [1, 3, 6])
+@pytest.mark.parametrize("columns", [[], ["Open", "High", "Low", "Volume"]])
+def test_a_week_dated_by_its_last_day_is_not_changed_by_a_later_row(days_later, columns):
+    sundays = pd.date_range("2015-01-01", periods=30, freq="W-SUN")
+    frame = candles(sundays.union([sundays[-1] + pd.Timedelta(days=days_later)])).drop(columns=columns)
+    assert len(history(frame)) == 31
+    assert_same_bars(history(frame), history(frame[:-1]), 30)
+
+
+def test_a_row_that_a_sundays_bar_already_holds_is_merged():
+    weeks = candles(pd.date_range("2015-01-01", periods=30, freq="W-SUN"))
+    latest = weeks[-1:].assign(Date=weeks["Date"].iloc[-1] + pd.Timedelta("3D"), Volume=0)
+    assert_same_bars(history(pd.concat([weeks, latest])), history(weeks))
+
+
 def test_a_series_that_turns_daily_or_is_dated_by_its_ends_has_no_extra_row():
     months = pd.date_range("2015-01-01", periods=30, freq="MS")
     assert len(history(candles(months.union(pd.date_range(months[-1], periods=6))))) == 35

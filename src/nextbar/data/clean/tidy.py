@@ -139,6 +139,8 @@ def with_extra_rows_merged(bars: Bars, findings: Findings) -> Bars:
     if (period[1:] != period[:-1]).all():
         return bars
     extra = _second_in_period(period, at_start)
+    if usual_gap < 20:  # a Sunday may as well be the last day of its week, which is then finished
+        extra[1:] &= (since_sunday[:-1] > 0) | _overlaps_previous(bars)
     reason = "only the latest part of a week, month or quarter (it is merged into that bar)"
     findings.add(bars.name, "adjusted", reason, bars.time[extra])
     return aggregate(bars, np.flatnonzero(~extra)) if extra.any() else bars
@@ -150,6 +152,13 @@ def _second_in_period(period: Integers, at_start: Flags) -> Flags:
     regular = at_start & (steps[:-1] == 1)
     after_run = np.convolve(regular, np.ones(_REGULAR, int))[: len(period) - 1] == _REGULAR
     return np.append(False, after_run) & (steps[:-1] == 0) & (steps[1:] > 0)
+
+
+def _overlaps_previous(bars: Bars) -> Flags:
+    """[row after the first]: whether the bar before already holds its range and ends at its close."""
+    high, low, close = bars["high"], bars["low"], bars["close"]
+    within = (low[:-1] <= low[1:]) & (low[1:] < high[1:]) & (high[1:] <= high[:-1])
+    return within & (close[1:] == close[:-1])
 
 
 def without_placeholders(bars: Bars, findings: Findings) -> Bars:
