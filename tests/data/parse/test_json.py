@@ -242,3 +242,15 @@ def test_damaged_documents_are_read_or_refused(read, seed):
             assert "sample" in str(error)
         else:
             assert pd.notna(prices.table["close"]).all()
+
+
+@pytest.mark.parametrize("number", ["inf", "-inf", "nan"])
+@pytest.mark.parametrize("form", ["json", "frame", "parquet"])
+def test_a_number_that_is_not_finite_is_no_value(read, form, number):
+    def loaded(value):
+        frame = FRAME.assign(Date=DATES, pe=value, Close=FRAME["Close"].mask(FRAME.index % 6 == 3, value))
+        if form == "json":
+            return read(json.dumps(frame.to_dict("records")), "sample.json")
+        return load(frame) if form == "frame" else read(frame.to_parquet(), "sample.parquet")
+
+    assert_same_bars(loaded(float(number)).histories[0], load(FRAME[FRAME.index % 6 != 3]).histories[0])

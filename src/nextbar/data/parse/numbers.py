@@ -21,6 +21,8 @@ _UNCLEAR = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
 
 
 def is_missing(cells: pa.Array) -> Flags:
+    if pa.types.is_floating(cells.type):
+        return ~np.isfinite(_floats(cells))
     if cells.type != pa.string():
         return cells.is_null().to_numpy(zero_copy_only=False)
     words = pc.utf8_lower(pc.utf8_trim_whitespace(cells.fill_null("")))
