@@ -36,6 +36,25 @@ def test_weekend_and_holiday_fillers_are_dropped(columns):
     assert prices.notes[0].startswith("Dropped 48 bars with no trading")
 
 
+@pytest.mark.parametrize("carried", [["Close"], PRICES])
+def test_fillers_that_carry_prices_forward_are_dropped(carried):
+    sound = candles().drop([20, 57])
+    frame = sound.set_index("Date").asfreq("D").fillna({"Volume": 0})
+    frame[carried] = frame[carried].ffill()
+    whole = history(frame)
+    assert_same_bars(whole, history(sound))
+    for rows in range(3, 35):
+        known = history(frame[:rows])
+        assert len(known) == (sound["Date"] <= frame.index[rows - 1]).sum()
+        assert_same_bars(known, whole, len(known))
+
+
+def test_an_unchanged_close_with_a_range_of_its_own_is_no_filler():
+    sound = candles().assign(Volume=0)
+    sound.loc[31, PRICES] = sound.loc[30, "Close"] * np.array([1, 1.01, 0.99, 1])
+    assert len(history(padded(sound))) == len(sound)
+
+
 def test_intraday_fillers_are_dropped():
     hours = pd.date_range("2021-01-04", periods=600, freq="h")
     sound = candles(hours[hours.day_of_week < 5])

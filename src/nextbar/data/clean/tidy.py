@@ -89,14 +89,14 @@ def _odd_lots(bars: Bars) -> tuple[Flags, Flags]:
 
 
 def without_fillers(bars: Bars, findings: Findings) -> Bars:
-    """Drop the flat, untraded rows that pad a market's weekends, and then its holidays too.
+    """Drop the untraded rows that pad a market's weekends, and then its holidays too.
 
     In a file that does not pad weekends such a row is a day without trades, and it stays.
     """
     if "high" in bars.values:
         untraded = bars["high"] == bars["low"]
         if "volume" in bars.values:
-            untraded &= ~(bars["volume"] > 0)
+            untraded = (untraded & ~(bars["volume"] > 0)) | _filled_forward(bars)
     elif "volume" in bars.values:
         untraded = bars["volume"] == 0
     else:
@@ -118,6 +118,16 @@ def without_fillers(bars: Bars, findings: Findings) -> Bars:
         return bars
     findings.add(bars.name, "dropped", "no trading, while the market was shut", bars.time[fillers])
     return bars.without(fillers)
+
+
+def _filled_forward(bars: Bars) -> Flags:
+    """The rows with no volume that repeat the close before, and have no range of their own.
+
+    Currencies and indices may give no volume on any day, so a new range shows a real bar.
+    """
+    high, low, close = bars["high"], bars["low"], bars["close"]
+    new_range = (high[1:] > low[1:]) & ((high[1:] != high[:-1]) | (low[1:] != low[:-1]))
+    return np.append(False, (bars["volume"][1:] == 0) & (close[1:] == close[:-1]) & ~new_range)
 
 
 def with_extra_rows_merged(bars: Bars, findings: Findings) -> Bars:
