@@ -4,12 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextbar.data.calendars.trading_days import FRIDAY, MONDAY, SATURDAY, SUNDAY, weekday
-from nextbar.support.arrays import Durations, Flags, Times
+from nextbar.support.arrays import Durations, Flags, Integers, Times
 
 _HOUR = np.timedelta64(3_600_000_000, "us")
 _WEEKEND = 36 * _HOUR  # the shortest pause that ends a week
 _OVERRUN = 3 * _HOUR  # by which Friday's session may outlast the other days'
 _EVENING, _MORNING = 15, 9  # hours: the earliest Sunday open for Monday, and the latest Saturday close
+_PAUSE = 7  # hours from a session's last row to the next one's first, at least; a lunch break is shorter
+_STRAY = 0.01  # of the busiest hour's rows, up to which an hour counts as shut
 
 
 def stamped_the_evening_before(wall: Times, offset: Durations | None, traded: Flags) -> Flags:
@@ -36,13 +38,22 @@ def stamped_the_evening_before(wall: Times, offset: Durations | None, traded: Fl
 def session_shifts(wall: Times) -> Durations:
     """[row]: what to add to sorted intraday times so that each session falls within its own date.
 
-    Each week goes by its own open, which follows changes of clock, and by the weekends before it. The days
-    before the first weekend go with the week after.
+    Each week goes by the daily pause of the weeks before it, or else by its own open, which follows changes
+    of clock, and the weekends before it. The days before the first weekend go with the week after.
     """
     opens = np.flatnonzero(np.diff(wall) >= _WEEKEND) + 1
-    if not len(opens):
-        return np.zeros(len(wall), _HOUR.dtype)
     day, hour = weekday(wall), (wall - wall.astype("datetime64[D]")) // _HOUR
+    week = np.repeat(np.arange(max(len(opens), 1)), np.diff([0, *opens[1:], len(wall)]))
+    hours = _by_weekends(day, hour, opens) if len(opens) else np.zeros(1, int)
+    pause = _daily_pause(day, hour, week)
+    shifts = np.where((pause > 0) & (hours <= 0), -pause, hours)[week] * _HOUR
+    # A week may close a little later in the day than it opened, and that is no Saturday session.
+    on_friday = (shifts != 0 * _HOUR) & (weekday(wall + shifts - _OVERRUN) == FRIDAY)
+    return shifts - on_friday * _OVERRUN
+
+
+def _by_weekends(day: Integers, hour: Integers, opens: Integers) -> Integers:
+    """[week]: the hours to add, going by when the market opens and closes around the weekend."""
     # Currencies and futures open for Monday on Sunday evening. After a holiday the last such hour stands.
     on_sunday = (day[opens] == SUNDAY) & (hour[opens] >= _EVENING)
     at_midnight = (day[opens] == MONDAY) & (hour[opens] == 0)
@@ -54,10 +65,34 @@ def session_shifts(wall: Times) -> Durations:
     # A thinly traded market that never shuts has long pauses too.
     mid_weekend = np.where(hour < _EVENING, day == SUNDAY, day == SATURDAY)
     hours[np.cumsum(mid_weekend)[opens] > 0.01 * opens] = 0
-    shifts = np.repeat(hours, np.diff([0, *opens[1:], len(wall)])) * _HOUR
-    # A week may close a little later in the day than it opened, and that is no Saturday session.
-    on_friday = (shifts != 0 * _HOUR) & (weekday(wall + shifts - _OVERRUN) == FRIDAY)
-    return shifts - on_friday * _OVERRUN
+    return hours
+
+
+def _daily_pause(day: Integers, hour: Integers, week: Integers) -> Integers:
+    """[week]: the hour in the middle of the daily pause, where sessions run past their date's end; else 0."""
+    counts = np.bincount((week * 7 + day) * 24 + hour, minlength=(week[-1] + 1) * 7 * 24)
+    so_far = counts.reshape(-1, 7, 24).cumsum(axis=0)
+    before = np.concatenate([so_far[:1], so_far[:-1]])
+    return np.array([_middle_of_pause(rows) for rows in before])
+
+
+def _middle_of_pause(rows: Integers) -> int:
+    """`rows` are counts by [weekday, hour]."""
+    by_day, by_hour = rows.sum(axis=1), rows.sum(axis=0)
+    if by_day[SUNDAY] > _STRAY * by_day.max():  # such sessions begin early, if anything
+        return 0
+    busy = np.flatnonzero(by_hour > _STRAY * by_hour.max())
+    gaps = np.diff(busy, append=busy[0] + 24)  # the last is the one over midnight
+    longest = gaps.argmax()
+    if gaps[longest] < _PAUSE:
+        return 0
+    middle = int(busy[longest] + (gaps[longest] + 1) // 2)
+    crosses_midnight = gaps[longest] > 2 * gaps[-1]
+    a_day_late = by_day[SATURDAY] > 4 * by_day[MONDAY]
+    if crosses_midnight or a_day_late:
+        return middle
+    # A session that ends at midnight crosses it at the next change of clock.
+    return middle - 24 if busy[longest] == 23 else 0
 
 
 def _carried(values: NDArray[np.integer], fresh: Flags) -> NDArray[np.integer]:
