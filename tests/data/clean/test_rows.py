@@ -36,6 +36,25 @@ def test_weekend_and_holiday_fillers_are_dropped(columns):
     assert prices.notes[0].startswith("Dropped 48 bars with no trading")
 
 
+@pytest.mark.parametrize("carried", [["Close"], PRICES])
+def test_fillers_that_carry_prices_forward_are_dropped(carried):
+    sound = candles().drop([20, 57])
+    frame = sound.set_index("Date").asfreq("D").fillna({"Volume": 0})
+    frame[carried] = frame[carried].ffill()
+    whole = history(frame)
+    assert_same_bars(whole, history(sound))
+    for rows in range(3, 35):
+        known = history(frame[:rows])
+        assert len(known) == (sound["Date"] <= frame.index[rows - 1]).sum()
+        assert_same_bars(known, whole, len(known))
+
+
+def test_an_unchanged_close_with_a_range_of_its_own_is_no_filler():
+    sound = candles().assign(Volume=0)
+    sound.loc[31, PRICES] = sound.loc[30, "Close"] * np.array([1, 1.01, 0.99, 1])
+    assert len(history(padded(sound))) == len(sound)
+
+
 def test_intraday_fillers_are_dropped():
     hours = pd.date_range("2021-01-04", periods=600, freq="h")
     sound = candles(hours[hours.day_of_week < 5])
@@ -69,6 +88,21 @@ def test_an_extra_row_is_merged_into_its_period(freq):
         *(parts["Open"].iloc[0], parts["High"].max(), parts["Low"].min(), parts["Close"].iloc[1]),
         parts["Volume"].sum(),
     ]
+
+
+@pytest.mark.parametrize("days_later", [1, 3, 6])
+@pytest.mark.parametrize("columns", [[], ["Open", "High", "Low", "Volume"]])
+def test_a_week_dated_by_its_last_day_is_not_changed_by_a_later_row(days_later, columns):
+    sundays = pd.date_range("2015-01-01", periods=30, freq="W-SUN")
+    frame = candles(sundays.union([sundays[-1] + pd.Timedelta(days=days_later)])).drop(columns=columns)
+    assert len(history(frame)) == 31
+    assert_same_bars(history(frame), history(frame[:-1]), 30)
+
+
+def test_a_row_that_a_sundays_bar_already_holds_is_merged():
+    weeks = candles(pd.date_range("2015-01-01", periods=30, freq="W-SUN"))
+    latest = weeks[-1:].assign(Date=weeks["Date"].iloc[-1] + pd.Timedelta("3D"), Volume=0)
+    assert_same_bars(history(pd.concat([weeks, latest])), history(weeks))
 
 
 def test_a_series_that_turns_daily_or_is_dated_by_its_ends_has_no_extra_row():

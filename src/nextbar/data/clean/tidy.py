@@ -89,14 +89,14 @@ def _odd_lots(bars: Bars) -> tuple[Flags, Flags]:
 
 
 def without_fillers(bars: Bars, findings: Findings) -> Bars:
-    """Drop the flat, untraded rows that pad a market's weekends, and then its holidays too.
+    """Drop the untraded rows that pad a market's weekends, and then its holidays too.
 
     In a file that does not pad weekends such a row is a day without trades, and it stays.
     """
     if "high" in bars.values:
         untraded = bars["high"] == bars["low"]
         if "volume" in bars.values:
-            untraded &= ~(bars["volume"] > 0)
+            untraded = (untraded & ~(bars["volume"] > 0)) | _filled_forward(bars)
     elif "volume" in bars.values:
         untraded = bars["volume"] == 0
     else:
@@ -120,6 +120,16 @@ def without_fillers(bars: Bars, findings: Findings) -> Bars:
     return bars.without(fillers)
 
 
+def _filled_forward(bars: Bars) -> Flags:
+    """The rows with no volume that repeat the close before, and have no range of their own.
+
+    Currencies and indices may give no volume on any day, so a new range shows a real bar.
+    """
+    high, low, close = bars["high"], bars["low"], bars["close"]
+    new_range = (high[1:] > low[1:]) & ((high[1:] != high[:-1]) | (low[1:] != low[:-1]))
+    return np.append(False, (bars["volume"][1:] == 0) & (close[1:] == close[:-1]) & ~new_range)
+
+
 def with_extra_rows_merged(bars: Bars, findings: Findings) -> Bars:
     """Yahoo dates a week, month or quarter by its start, and gives its latest day a row of its own."""
     if len(bars) <= _REGULAR:
@@ -139,6 +149,8 @@ def with_extra_rows_merged(bars: Bars, findings: Findings) -> Bars:
     if (period[1:] != period[:-1]).all():
         return bars
     extra = _second_in_period(period, at_start)
+    if usual_gap < 20:  # a Sunday may as well be the last day of its week, which is then finished
+        extra[1:] &= (since_sunday[:-1] > 0) | _overlaps_previous(bars)
     reason = "only the latest part of a week, month or quarter (it is merged into that bar)"
     findings.add(bars.name, "adjusted", reason, bars.time[extra])
     return aggregate(bars, np.flatnonzero(~extra)) if extra.any() else bars
@@ -150,6 +162,13 @@ def _second_in_period(period: Integers, at_start: Flags) -> Flags:
     regular = at_start & (steps[:-1] == 1)
     after_run = np.convolve(regular, np.ones(_REGULAR, int))[: len(period) - 1] == _REGULAR
     return np.append(False, after_run) & (steps[:-1] == 0) & (steps[1:] > 0)
+
+
+def _overlaps_previous(bars: Bars) -> Flags:
+    """[row after the first]: whether the bar before already holds its range and ends at its close."""
+    high, low, close = bars["high"], bars["low"], bars["close"]
+    within = (low[:-1] <= low[1:]) & (low[1:] < high[1:]) & (high[1:] <= high[:-1])
+    return within & (close[1:] == close[:-1])
 
 
 def without_placeholders(bars: Bars, findings: Findings) -> Bars:
