@@ -56,7 +56,8 @@ class Forecaster:
         reading, description = take(ReadOptions, options), model.description
         if unknown := options.keys() - {"covariates", "events"}:
             raise InputError(f"predict cannot change {min(unknown)}.\nMake a new Forecaster.")
-        given = {name: getattr(make_settings(options), name) for name in options}
+        checked = make_settings(options)
+        given = {name: getattr(checked, name) for name in options}
         model = replace(model, settings=replace(model.settings, **given))
         newer = load_prices(prices, {"column": description.price_column} | reading)
         inputs = inputs_for(model, newer)

@@ -118,9 +118,11 @@ class Asset:
 
     def capped_outcomes(self, origins: Array, steps: Sequence[int]) -> Floats:
         """The same with unconfirmed jumps cut short. Models learn from these, and are scored on the whole ones."""
-        later = np.minimum(origins[:, None] + np.array(steps), len(self) - 1)
         outcomes = self.outcomes(origins, steps)
-        return outcomes - (self.excess[later] - self.excess[origins, None]) if self.excess.any() else outcomes
+        if not len(self.history.unconfirmed_jumps):
+            return outcomes
+        later = np.minimum(origins[:, None] + np.array(steps), len(self) - 1)
+        return outcomes - (self.excess[later] - self.excess[origins, None])
 
     def settled_outcomes(self, cutoff: np.datetime64, step: int, first: int = 0) -> tuple[Array, Floats]:
         """The origins whose outcome `step` bars later was known at the cut-off, and those outcomes."""

@@ -78,7 +78,7 @@ def with_adjustments(bars: Bars, history: History, findings: Findings) -> Histor
             found.overrule(given_splits(bars[GIVEN_SPLIT], history, findings), _GIVEN)
     found.factors[np.isnan(found.factors)] = 1
     _report(bars, found, findings)
-    return replace(history, adjustment=found.factors, volume=_in_quoted_units(history.volume, found))
+    return _adjusted(history, found)
 
 
 def _settle_disputes(bars: Bars, payouts: dict[int, float], moves: Moves, found: _Adjustments) -> None:
@@ -158,14 +158,14 @@ def _add_unit_changes(bars: Bars, moves: Moves, found: _Adjustments) -> None:
             found.overrule(_at(row, ratio * payout), _UNITS)
 
 
-def _in_quoted_units(volume: Floats, found: _Adjustments) -> Floats:
-    """Later layers undo a split in the volume, so a change of units must show there as a split does."""
+def _adjusted(history: History, found: _Adjustments) -> History:
+    """A change of units, unlike a split, changes no number of shares."""
     rows = [row for row, reason in found.reasons.items() if reason == _UNITS]
     if not rows:
-        return volume
-    steps = np.ones(len(volume))
-    steps[rows] = found.factors[rows]
-    return volume * steps.cumprod()
+        return replace(history, adjustment=found.factors)
+    units = np.ones(len(history))
+    units[rows] = found.factors[rows]
+    return replace(history, adjustment=found.factors / units).requoted(units)
 
 
 def _report(bars: Bars, found: _Adjustments, findings: Findings) -> None:

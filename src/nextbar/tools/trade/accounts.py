@@ -40,8 +40,8 @@ class Market:
         shape = (len(dates.times), len(assets))
         market = cls(np.zeros(shape, bool), np.ones(shape), np.ones(shape))
         for column, (asset, places) in enumerate(zip(assets, dates.places, strict=True)):
-            history, logs = asset.history, np.isnan(asset.unit)
-            growth = np.nan_to_num(np.where(logs, np.exp(asset.whole_change), 1 + asset.whole_change), nan=1)
+            history, logs, change = asset.history, np.isnan(asset.unit), asset.whole_change
+            growth = np.nan_to_num(np.where(logs, np.exp(change), 1 + change), nan=1)
             opens = logs & (history.open > 0) & (fill == "open") & ~copied_opens(history)
             after = np.where(opens, history.close / np.where(opens, history.open, 1), 1)
             market.open[places, column] = True
